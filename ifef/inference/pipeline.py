@@ -9,7 +9,6 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import TypeAlias
 
 import cv2
@@ -18,6 +17,7 @@ from ifef.core.arrays import Ints
 from ifef.core.cache import Cache, cache_key
 from ifef.core.cores import available_cores
 from ifef.core.progress import Advance
+from ifef.core.source import source_digest
 from ifef.core.workers import in_threads, tapering_slices
 from ifef.data.attributes import AttributeSettings, score_names
 from ifef.data.datasets import Dataset
@@ -40,10 +40,6 @@ _MOST_THREADS_ALONE = 8
 """More would queue for the interpreter's lock. Beside a GPU, where they only decode, half would."""
 _FEWEST_FOR_PROCESSES = 2000
 """Fewer images would not repay the half second that a process takes to start."""
-_SOURCES = (
-    *("data/images", "data/plain_jpeg", "data/image_scores", "data/attributes", "data/recipes"),
-    *("inference/classifier", "inference/inputs", "inference/outputs", "inference/graphs/features"),
-)
 
 
 class Pipeline:
@@ -163,8 +159,7 @@ def classifier_key(classifier: Classifier) -> bytes:
 @cache
 def _software() -> bytes:
     """Identify the code behind a result. Installs from git share a version number, but not this."""
-    package = Path(__file__).parents[1]
-    return cache_key(versions(), *((package / f"{name}.py").read_bytes() for name in _SOURCES))
+    return cache_key(versions(), source_digest())
 
 
 def gather(parts: Parts, total: int, advance: Advance) -> Scored:
