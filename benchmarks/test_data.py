@@ -10,12 +10,12 @@ import pyarrow.csv
 import pytest
 from PIL import Image
 
-from ifef.data.attributes import measure_image
+from ifef.data.attributes.measure import measure_image
 from ifef.data.datasets import open_dataset
-from ifef.data.images import decode_image
-from ifef.data.recipes import PRESETS
+from ifef.data.images.decode import decode_image
+from ifef.data.images.recipes import PRESETS
 
-READ = "import sys, ifef.data.prediction_tables as tables; tables.read_predictions(sys.argv[1])"
+READ = "import sys, ifef.data.predictions as tables; tables.read_predictions(sys.argv[1])"
 
 
 def least_cpu_seconds(function, rounds=3):

@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ifef.core.cores import available_cores
-from ifef.core.workers import in_threads, slices
-from ifef.data.recipes import PRESETS
-from ifef.data.segmentation import segment
+from ifef.core.parallel import available_cores, in_threads, slices
+from ifef.data.images.recipes import PRESETS
+from ifef.data.images.segmentation import segment
 from ifef.inference.classifier import open_classifier
-from ifef.inference.models import load_model
+from ifef.inference.model.file import load_model
 from ifef.inference.saliency.explainer import open_explainer
 from tests.photos import read_image
 

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from ifef.core.cores import available_cores
-from ifef.data.attributes import DEFAULT_SETTINGS
+from ifef.core.parallel import available_cores
+from ifef.data.attributes.measure import DEFAULT_SETTINGS
 from ifef.data.datasets import open_dataset
 from ifef.inference.classifier import open_classifier
-from ifef.inference.models import load_model
-from ifef.inference.pipeline import Pipeline
+from ifef.inference.model.file import load_model
+from ifef.inference.scoring.pipeline import Pipeline
 from tests.colour_models import TWELVE, write_model
 
 RIVALS = Path(__file__).parent / "rivals"

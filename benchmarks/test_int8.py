@@ -11,10 +11,10 @@ from ifef.inference.builds.converting import converting
 from ifef.inference.builds.folding import fold
 from ifef.inference.builds.quantiser import Quantiser
 from ifef.inference.classifier import open_classifier
-from ifef.inference.models import load_model
-from ifef.inference.providers import open_session
+from ifef.inference.model.file import load_model
+from ifef.inference.runtime.providers import open_session
 from ifef.workflows.deploy import audit_deployment
-from ifef.workflows.scoring import ModelOptions, open_subject
+from ifef.workflows.scoring import ModelOptions, open_model_on_dataset
 
 
 class Reader:
@@ -64,7 +64,9 @@ def test_saturated_sums_against_exact_ones(benchmark, figure, real_data):
         options.add_session_config_entry("session.x64quantprecision", "1")
 
     model = real_data / "models/shufflenet-v2-12-int8.onnx"
-    subject = open_subject(model, real_data / "imagenette", ModelOptions(preprocess="imagenet"))
+    subject = open_model_on_dataset(
+        model, real_data / "imagenette", ModelOptions(preprocess="imagenet")
+    )
     usual, photos = subject.classifier, subject.dataset
     exact = replace(usual, session=open_session(model, provider="cpu", configure=exact_sums))
     views = [usual.resize(photos.image(row)) for row in range(len(photos))]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ifef.audit.notions.catalogue import measure_notions
+from ifef.audit.notions.measure import measure_notions
 from ifef.audit.search.discovery import find_slices
 from tests.audit.search.planted import table, two_terms
 

@@ -5,7 +5,7 @@ import json
 _RENDER = """
 import json, sys, time
 from ifef.audit.report import build_report
-from ifef.workflows.storage import load_evidence
+from ifef.workflows.audit_folder import load_evidence
 
 evidence = load_evidence(sys.argv[1])
 report = build_report(evidence)

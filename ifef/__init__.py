@@ -45,53 +45,53 @@ __all__ = [
 ]
 
 _HOMES = {
-    "BwaSettings": "training.augment",
+    "BwaSettings": "training.data.augment",
     "Estimate": "core.estimates",
     "Report": "audit.report",
     "TrainSettings": "training.settings",
-    "apply_postprocessor": "workflows.postprocess",
+    "apply_postprocessor": "workflows.mitigate.apply",
     "audit_deployment": "workflows.deploy.job",
-    "audit_model": "workflows.audit",
-    "audit_predictions": "workflows.audit_table",
-    "benchmark_model": "workflows.bench",
-    "bias_weights": "training.balance",
-    "bwa": "training.augment",
-    "compare_audits": "workflows.compare",
+    "audit_model": "workflows.audit.model",
+    "audit_predictions": "workflows.audit.table",
+    "benchmark_model": "workflows.deploy.bench",
+    "bias_weights": "training.data.balance",
+    "bwa": "training.data.augment",
+    "compare_audits": "workflows.audit.compare",
     "find_associations": "workflows.associations",
-    "gate_audit": "workflows.gate",
-    "inspect_dataset": "workflows.inspect",
-    "measure_notion": "workflows.notions",
-    "mitigate_audit": "workflows.mitigate",
-    "prepare_dataset": "workflows.prepare",
-    "preview_method": "workflows.train",
-    "rank_rows": "workflows.rank",
-    "run_experiment": "workflows.experiment",
-    "shortlist_photos": "workflows.shortlist",
-    "train_model": "workflows.train",
+    "gate_audit": "workflows.audit.gate",
+    "inspect_dataset": "workflows.datasets.inspect",
+    "measure_notion": "workflows.audit.notion",
+    "mitigate_audit": "workflows.mitigate.fit",
+    "prepare_dataset": "workflows.datasets.prepare",
+    "preview_method": "workflows.train.job",
+    "rank_rows": "workflows.rank.job",
+    "run_experiment": "workflows.train.experiment",
+    "shortlist_photos": "workflows.datasets.shortlist",
+    "train_model": "workflows.train.job",
 }
 
 if TYPE_CHECKING:
     from ifef.audit.report import Report
     from ifef.core.estimates import Estimate
-    from ifef.training.augment import BwaSettings, bwa
-    from ifef.training.balance import bias_weights
+    from ifef.training.data.augment import BwaSettings, bwa
+    from ifef.training.data.balance import bias_weights
     from ifef.training.settings import TrainSettings
     from ifef.workflows.associations import find_associations
-    from ifef.workflows.audit import audit_model
-    from ifef.workflows.audit_table import audit_predictions
-    from ifef.workflows.bench import benchmark_model
-    from ifef.workflows.compare import compare_audits
+    from ifef.workflows.audit.compare import compare_audits
+    from ifef.workflows.audit.gate import gate_audit
+    from ifef.workflows.audit.model import audit_model
+    from ifef.workflows.audit.notion import measure_notion
+    from ifef.workflows.audit.table import audit_predictions
+    from ifef.workflows.datasets.inspect import inspect_dataset
+    from ifef.workflows.datasets.prepare import prepare_dataset
+    from ifef.workflows.datasets.shortlist import shortlist_photos
+    from ifef.workflows.deploy.bench import benchmark_model
     from ifef.workflows.deploy.job import audit_deployment
-    from ifef.workflows.experiment import run_experiment
-    from ifef.workflows.gate import gate_audit
-    from ifef.workflows.inspect import inspect_dataset
-    from ifef.workflows.mitigate import mitigate_audit
-    from ifef.workflows.notions import measure_notion
-    from ifef.workflows.postprocess import apply_postprocessor
-    from ifef.workflows.prepare import prepare_dataset
-    from ifef.workflows.rank import rank_rows
-    from ifef.workflows.shortlist import shortlist_photos
-    from ifef.workflows.train import preview_method, train_model
+    from ifef.workflows.mitigate.apply import apply_postprocessor
+    from ifef.workflows.mitigate.fit import mitigate_audit
+    from ifef.workflows.rank.job import rank_rows
+    from ifef.workflows.train.experiment import run_experiment
+    from ifef.workflows.train.job import preview_method, train_model
 else:
 
     def __getattr__(name: str) -> Any:

@@ -9,7 +9,7 @@ import click
 
 from ifef.audit.report import Report
 from ifef.cli.main import cli
-from ifef.core.records import adapter
+from ifef.core.storage.records import adapter
 
 DOCS = Path(__file__).parents[1] / "docs"
 

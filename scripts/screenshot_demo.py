@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from PIL import Image
 
-from ifef.workflows.demo import run_demo
+from ifef.workflows.audit.demo import run_demo
 from tests.browser import chromium, opened
 
 TARGET = Path(__file__).parents[1] / "docs" / "images" / "report.png"

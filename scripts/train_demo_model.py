@@ -16,11 +16,11 @@ import tensorflow as tf
 from onnx import TensorProto, helper, numpy_helper
 
 from ifef.core.arrays import Floats, Ints
-from ifef.core.files import write_file
-from ifef.data.edits import darken_to
-from ifef.data.recipes import PRESETS
+from ifef.core.storage.files import write_file
+from ifef.data.images.edits import darken_to
+from ifef.data.images.recipes import PRESETS
 from ifef.data.scenes import CELLS, CLASSES, DEMO_MODEL, WEAK_CELL, draw_scene
-from ifef.inference.metadata import ModelMetadata, stamp
+from ifef.inference.model.metadata import ModelMetadata, stamp
 
 RECIPE = PRESETS["unit"]
 SEED = 20_240

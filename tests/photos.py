@@ -6,7 +6,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from ifef.data.images import decode_image
+from ifef.data.images.decode import decode_image
 
 
 def photo(seed, size=(80, 60), *, kind="JPEG", quality=90, brightest=255):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ifef.core.columns import Categorical
-from ifef.core.predictions import Predictions
+from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.predictions import Predictions
 
 BY = ("a", "b")
 # (a, b): true positives, false negatives, false positives, true negatives

@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from ifef.audit.cells import count_cells
-from ifef.core.columns import Categorical
-from ifef.core.evidence import Evidence
-from ifef.core.predictions import Predictions
+from ifef.audit.cells.counts import count_cells
+from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.evidence import Evidence
+from ifef.core.evidence.predictions import Predictions
 
 BY = ("lighting", "background")
 

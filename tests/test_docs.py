@@ -10,9 +10,9 @@ import jsonschema
 import pytest
 
 import ifef
-from ifef.audit.metrics import METRICS
-from ifef.audit.policy_files import parse_policy
-from ifef.training.catalogue import METHODS
+from ifef.audit.gate.metrics import METRICS
+from ifef.audit.gate.policy_file import parse_policy
+from ifef.training.methods.registry import METHODS
 from scripts.generate_docs import DOCS, GENERATED, commands
 
 ROOT = DOCS.parent

@@ -13,8 +13,8 @@ import click
 import pytest
 
 import ifef
-from ifef.audit.metrics import METRICS
-from ifef.audit.policy import BUILT_IN
+from ifef.audit.gate.metrics import METRICS
+from ifef.audit.gate.policy import BUILT_IN
 from scripts.generate_docs import commands
 
 LISTED = Path(__file__).with_name("public_surface.txt")

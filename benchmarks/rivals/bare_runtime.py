@@ -17,7 +17,7 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-from ifef.core.cores import available_cores
+from ifef.core.parallel import available_cores
 
 TRIAL_IMAGES = 128
 

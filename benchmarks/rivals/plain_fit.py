@@ -16,10 +16,10 @@ import keras
 import numpy as np
 import psutil
 
-from ifef.core.digests import digest
+from ifef.core.storage.digests import digest
 from ifef.data.datasets import open_dataset
-from ifef.data.recipes import PRESETS
-from ifef.training.augment import BaselineSettings, apply_edit, draw_baseline
+from ifef.data.images.recipes import PRESETS
+from ifef.training.data.augment import BaselineSettings, apply_edit, draw_baseline
 
 SEED, SIZE, BATCH = 42, 224, 64
 

@@ -15,7 +15,7 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-from ifef.core.cores import available_cores
+from ifef.core.parallel import available_cores
 
 BATCH = 32
 

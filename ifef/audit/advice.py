@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ifef.audit.cells import FEW_IMAGES, CellCounts
-from ifef.audit.finding import Finding
-from ifef.audit.gate import Judgement, too_many_skipped
-from ifef.audit.groups import cell_name, group_name
-from ifef.core.evidence import Evidence
-from ifef.core.formats import percent
-from ifef.core.text import counted
+from ifef.audit.cells.counts import FEW_IMAGES, CellCounts
+from ifef.audit.cells.groups import cell_name, group_name
+from ifef.audit.findings.finding import Finding
+from ifef.audit.gate.verdict import Judgement, too_many_skipped
+from ifef.core.evidence.evidence import Evidence
+from ifef.core.formatting import counted, percent
 
 _ABOVE_GUESSING = 0.05
 """A model whose balanced accuracy is within this of 1 / classes has learned next to nothing."""

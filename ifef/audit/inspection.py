@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ifef.audit.coverage import Coverage, uncovered_patterns
-from ifef.audit.groups import group_rows
+from ifef.audit.cells.groups import group_rows
+from ifef.audit.diagnostics.coverage import Coverage, uncovered_patterns
 from ifef.core.arrays import Floats, Ints
-from ifef.core.columns import Categorical
 from ifef.core.estimates import defined
-from ifef.core.evidence import Skipped
-from ifef.core.predictions import Predictions
+from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.evidence import Skipped
+from ifef.core.evidence.predictions import Predictions
 
 _MOST_SETS = 1_000
 

@@ -8,25 +8,10 @@ from typing import Any
 import numpy as np
 
 from ifef.audit.advice import next_steps
-from ifef.audit.calibration import Reliability, reliability
-from ifef.audit.cells import CellCounts, count_evidence
-from ifef.audit.comparison import Comparison, Paired, compare_paired
-from ifef.audit.coverage import Coverage, measure_coverage
-from ifef.audit.curves import AccuracyCurve, accuracy_curves
-from ifef.audit.dependence import Correlation, confounding, share_against_accuracy
-from ifef.audit.explanations.findings import explanation_findings
-from ifef.audit.explanations.result import Explanations
-from ifef.audit.explanations.summary import summarise
-from ifef.audit.finding import Finding
-from ifef.audit.gaps import Gap
-from ifef.audit.gate import Decision, Verdict, judge
-from ifef.audit.metrics import Facts
-from ifef.audit.mistakes import Confusion, Example, confusion, describe_rows, surest_mistakes
-from ifef.audit.noise import measure_gaps
-from ifef.audit.notions.catalogue import measure_notions
-from ifef.audit.notions.notion import Notion
-from ifef.audit.policy import DEFAULT_POLICY, Policy
-from ifef.audit.rates import (
+from ifef.audit.cells.counts import CellCounts, count_evidence
+from ifef.audit.cells.gaps import Gap
+from ifef.audit.cells.null_gaps import measure_gaps
+from ifef.audit.cells.rates import (
     Cell,
     ClassRates,
     GroupRates,
@@ -36,12 +21,33 @@ from ifef.audit.rates import (
     group_rates,
     overall_rates,
 )
+from ifef.audit.compare.comparison import Comparison, Paired, compare_paired
+from ifef.audit.diagnostics.calibration import Reliability, reliability
+from ifef.audit.diagnostics.confounding import Correlation, confounding, share_against_accuracy
+from ifef.audit.diagnostics.coverage import Coverage, measure_coverage
+from ifef.audit.diagnostics.curves import AccuracyCurve, accuracy_curves
+from ifef.audit.diagnostics.mistakes import (
+    Confusion,
+    Example,
+    confusion,
+    describe_rows,
+    surest_mistakes,
+)
+from ifef.audit.explanations.findings import explanation_findings
+from ifef.audit.explanations.result import Explanations
+from ifef.audit.explanations.summary import summarise
+from ifef.audit.findings.finding import Finding
+from ifef.audit.findings.weaknesses import find_weaknesses, ranked
+from ifef.audit.gate.metrics import MetricInputs
+from ifef.audit.gate.policy import DEFAULT_POLICY, Policy
+from ifef.audit.gate.verdict import Decision, Verdict, judge
+from ifef.audit.notions.measure import measure_notions
+from ifef.audit.notions.notion import Notion
 from ifef.audit.search.discovery import find_slices
 from ifef.audit.search.slices import Found, Search, Slice, slice_findings
-from ifef.audit.weaknesses import find_weaknesses, ranked
-from ifef.core.evidence import Evidence, Run, Skipped
-from ifef.core.records import to_plain
-from ifef.core.text import listing
+from ifef.core.evidence.evidence import Evidence, Run, Skipped
+from ifef.core.formatting import listing
+from ifef.core.storage.records import to_plain
 
 REPORT_FORMAT = 1
 
@@ -131,7 +137,8 @@ def build_report(
     counts = paired.counts if paired else count_evidence(evidence)
     clusters, design_effect = counts.clustering.clusters, counts.clustering.overall()
     judgement = judge(
-        Facts(evidence, counts, paired), policy if paired is None else policy.against_baseline()
+        MetricInputs(evidence, counts, paired),
+        policy if paired is None else policy.against_baseline(),
     )
     searched, slices = (
         find_slices(predictions, by, seed=seed, cluster=clusters) if search else Found(Search())

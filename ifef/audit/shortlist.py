@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from ifef.core.arrays import Floats, Ints
-from ifef.core.evidence import Skipped
+from ifef.core.evidence.evidence import Skipped
 
 LEAST_CHANCE = 0.05
 """Beside the best photo, one whose chance is a smaller share than this is not listed."""

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ifef.audit.cells import count_evidence
-from ifef.audit.clusters import Clustering
-from ifef.audit.comparison import Comparison, Paired, compare
-from ifef.audit.gaps import GAPS, Gap
-from ifef.audit.gate import Decision, Verdict, judge
-from ifef.audit.intervals import ALPHA, rate
-from ifef.audit.metrics import METRICS, Facts
-from ifef.audit.policy import Policy
+from ifef.audit.cells.counts import count_evidence
+from ifef.audit.cells.gaps import GAPS, Gap
+from ifef.audit.compare.comparison import Comparison, Paired, compare
+from ifef.audit.gate.metrics import METRICS, MetricInputs
+from ifef.audit.gate.policy import Policy
+from ifef.audit.gate.verdict import Decision, Verdict, judge
 from ifef.audit.report import Samples
 from ifef.core.arrays import Floats
 from ifef.core.estimates import Estimate, defined
-from ifef.core.evidence import Evidence, Run
-from ifef.core.predictions import NO_PREDICTION
-from ifef.core.text import counted
+from ifef.core.evidence.evidence import Evidence, Run
+from ifef.core.evidence.predictions import NO_PREDICTION
+from ifef.core.formatting import counted
+from ifef.stats.design_effect import Clustering
+from ifef.stats.intervals import ALPHA, rate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +99,7 @@ class Deployment:
 
 def assess(build: Build, evidence: Evidence, reference: Evidence, policy: Policy) -> Variant:
     """Compare a build with the reference, whose rows it must hold in the same order."""
-    facts = Facts(evidence, count_evidence(evidence), Paired.of(reference, evidence))
+    facts = MetricInputs(evidence, count_evidence(evidence), Paired.of(reference, evidence))
     decision = judge(facts, policy, plan=False).decision
     comparison = compare(reference, evidence)
     worst = METRICS["worst_cell_accuracy"].read(facts, ALPHA)

@@ -101,11 +101,11 @@ def audit(ctx: click.Context, /, as_json: bool, **given: Any) -> None:
 
 def _workflow(given: dict[str, Any]) -> Callable[..., Any]:
     if given["predictions"] is not None:
-        from ifef.workflows.audit_table import audit_predictions
+        from ifef.workflows.audit.table import audit_predictions
 
         return audit_predictions
     if given["model"] is None or given["data"] is None:
         raise click.UsageError("Give --model and --data, or --predictions.")
-    from ifef.workflows.audit import audit_model
+    from ifef.workflows.audit.model import audit_model
 
     return audit_model

@@ -47,7 +47,7 @@ def bench(as_json: bool, **given: Any) -> None:
     """
     from ifef.cli.console import show, tell
     from ifef.report.terminal.bench import render_benchmark
-    from ifef.workflows.bench import benchmark_model
+    from ifef.workflows.deploy.bench import benchmark_model
 
     show(benchmark_model(**given), render_benchmark, as_json=as_json)
     tell(f"Plot: {given['out'] / 'bench.png'}")

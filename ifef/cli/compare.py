@@ -23,7 +23,7 @@ def compare(before: Path, after: Path, out: Path, as_json: bool) -> None:
     """
     from ifef.cli.console import show, tell
     from ifef.report.terminal.comparison import render_comparison
-    from ifef.workflows.compare import compare_audits
+    from ifef.workflows.audit.compare import compare_audits
 
     show(compare_audits(before, after, out=out), render_comparison, as_json=as_json)
     tell(f"Report: {out / 'comparison.html'}")

@@ -12,8 +12,8 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from ifef.core.errors import UnavailableError
+from ifef.core.formatting import escape_controls
 from ifef.core.progress import Advance, log, shown_on
-from ifef.core.text import inert
 
 Result = TypeVar("Result")
 
@@ -41,7 +41,7 @@ def _console(*, stderr: bool) -> Console:
 
 def show(result: Result, render: Callable[[Result], RenderableType], *, as_json: bool) -> None:
     """Print a command's result: its JSON alone, or its rendering."""
-    from ifef.core.records import to_json
+    from ifef.core.storage.records import to_json
 
     content = to_json(result) if as_json else render(result)
     try:
@@ -60,7 +60,7 @@ def show(result: Result, render: Callable[[Result], RenderableType], *, as_json:
 
 def tell(message: str, *, label: str = "", style: str = "") -> None:
     """Print a message on stderr, unwrapped so that paths and commands can be copied."""
-    body = "\n".join(inert(line) for line in message.split("\n"))
+    body = "\n".join(escape_controls(line) for line in message.split("\n"))
     _console(stderr=True).print(Text.assemble((label, style), body), soft_wrap=True)
 
 
@@ -91,11 +91,11 @@ class _Bars:
     @contextmanager
     def __call__(self, description: str, total: int | None) -> Iterator[Advance]:
         progress = self._progress
-        task = progress.add_task(inert(description), total=total, status="")
+        task = progress.add_task(escape_controls(description), total=total, status="")
         progress.start()
         try:
             yield lambda steps=1, /, *, status="": progress.update(
-                task, advance=steps, status=inert(status)
+                task, advance=steps, status=escape_controls(status)
             )
         finally:
             progress.remove_task(task)

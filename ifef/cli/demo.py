@@ -23,7 +23,7 @@ def demo(out: Path, as_json: bool) -> None:
     """
     from ifef.cli.console import show
     from ifef.report.terminal.demo import render_demo
-    from ifef.workflows.demo import DemoInputs, run_demo
+    from ifef.workflows.audit.demo import DemoInputs, run_demo
 
     inputs = DemoInputs.within(out)
     render = partial(render_demo, folder=out, model=inputs.model, data=inputs.data)

@@ -19,7 +19,7 @@ def doctor(ctx: click.Context, as_json: bool) -> None:
       ifef doctor
     """
     from ifef.cli.console import show
-    from ifef.inference.installation import examine_installation
+    from ifef.inference.runtime.installation import examine_installation
     from ifef.report.terminal.doctor import render_installation
 
     installation = examine_installation()

@@ -70,7 +70,7 @@ def experiment(
     from ifef.cli.console import show
     from ifef.report.terminal.experiment import render_experiment
     from ifef.training.settings import TrainSettings
-    from ifef.workflows.experiment import run_experiment
+    from ifef.workflows.train.experiment import run_experiment
 
     result = run_experiment(
         data,

@@ -36,7 +36,7 @@ def gate(
     """
     from ifef.cli.console import show
     from ifef.report.terminal.audit import render_gate
-    from ifef.workflows.gate import gate_audit
+    from ifef.workflows.audit.gate import gate_audit
 
     report = gate_audit(audit_dir, policy=policy, baseline=baseline, out=out)
     show(report, render_gate, as_json=as_json)

@@ -46,19 +46,19 @@ def inspect(
       ifef inspect photos --by lighting,camera
       ifef inspect unlabelled --label-for ifef-report --budget 200
     """
-    from ifef.audit.cells import FEW_IMAGES
+    from ifef.audit.cells.counts import FEW_IMAGES
     from ifef.cli.console import show, tell
     from ifef.report.terminal.inspect import render_inspection, render_shortlist
     from ifef.workflows.arguments import refuse_flags
 
     if label_for is None:
-        from ifef.workflows.inspect import inspect_dataset
+        from ifef.workflows.datasets.inspect import inspect_dataset
 
         refuse_flags({"--budget": budget, "--out": out}, because="without --label-for")
         inspection = inspect_dataset(data, by=by, min_images=min_images or FEW_IMAGES)
         show(inspection, render_inspection, as_json=as_json)
         return
-    from ifef.workflows.shortlist import shortlist_photos
+    from ifef.workflows.datasets.shortlist import shortlist_photos
 
     refuse_flags({"--by": by, "--min-images": min_images}, because="with --label-for")
     out = out or Path("to-label.csv")

@@ -69,8 +69,8 @@ def mitigate(
     from ifef.cli.console import show, tell
     from ifef.report.terminal.mitigate import render_corrected, render_mitigation
     from ifef.workflows.arguments import as_flags, refuse_flags
-    from ifef.workflows.mitigate import mitigate_audit
-    from ifef.workflows.postprocess import apply_postprocessor
+    from ifef.workflows.mitigate.apply import apply_postprocessor
+    from ifef.workflows.mitigate.fit import mitigate_audit
 
     columns = {name: given.pop(name) for name in ("prediction_column", "score_column")}
     if apply is None:

@@ -43,6 +43,6 @@ def prepare(kind: str, source: Path | None, as_json: bool, **given: Any) -> None
     """
     from ifef.cli.console import show
     from ifef.report.terminal.prepare import render_preparation
-    from ifef.workflows.prepare import prepare_dataset
+    from ifef.workflows.datasets.prepare import prepare_dataset
 
     show(prepare_dataset(kind, source, **given), render_preparation, as_json=as_json)

@@ -40,7 +40,7 @@ def rank(sources: tuple[Path, ...], as_json: bool, **given: Any) -> None:
     """
     from ifef.cli.console import show, tell
     from ifef.report.terminal.rank import render_ranking
-    from ifef.workflows.rank import rank_rows
+    from ifef.workflows.rank.job import rank_rows
 
     show(rank_rows(*sources, **given), render_ranking, as_json=as_json)
     if given["out"] is not None:

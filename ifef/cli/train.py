@@ -50,7 +50,7 @@ def train(
     from ifef.cli.console import show, tell
     from ifef.report.terminal.train import render_preview, render_training
     from ifef.training.settings import TrainSettings
-    from ifef.workflows.train import preview_method, train_model
+    from ifef.workflows.train.job import preview_method, train_model
 
     if out is None and preview is None:
         raise click.UsageError("Give --out M.onnx to train, or --preview SHEET.png to look first.")

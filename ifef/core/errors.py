@@ -4,7 +4,7 @@ from collections.abc import Collection
 from importlib import import_module
 from types import ModuleType
 
-from ifef.core.text import inert, listing, suggestion
+from ifef.core.formatting import escape_controls, listing, suggestion
 
 
 class IfefError(Exception):
@@ -60,5 +60,5 @@ def describe(error: Exception) -> str:
     >>> describe(KeyError("x"))
     "KeyError: 'x'"
     """
-    text = inert(" ".join(str(error).split()))
+    text = escape_controls(" ".join(str(error).split()))
     return text if isinstance(error, IfefError) else f"{type(error).__name__}: {text[:300]}"

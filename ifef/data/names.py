@@ -8,11 +8,13 @@ _DIGITS = re.compile(r"([0-9]{1,30})")
 _JOINERS = re.compile(r"[\s_-]+")
 
 
-def fold(name: str) -> str:
+def normalise_name(name: str) -> str:
     """Return what is left of a name without its letter case and its way of joining words.
 
-    >>> fold(" Dining-Table") == fold("dining_table"), fold("-1") == fold("1")
-    (True, False)
+    >>> normalise_name(" Dining-Table") == normalise_name("dining_table")
+    True
+    >>> normalise_name("-1") == normalise_name("1")
+    False
     """
     plain = unicodedata.normalize("NFKC", name).strip().casefold()
     # A sign at either end carries meaning: -1, or blood group A-.
@@ -20,7 +22,7 @@ def fold(name: str) -> str:
 
 
 class NameIndex:
-    """Finds a name among choices: as spelt, else by ``fold`` where just one choice fits.
+    """Finds a name among choices: as spelt, else by ``normalise_name`` where just one choice fits.
 
     >>> index = NameIndex(["Cat", "dog", "DOG"])
     >>> index.find("cat"), index.find("DOG"), index.find("Dog")
@@ -32,12 +34,12 @@ class NameIndex:
         self._folded: dict[str, int | None] = {}
         for position, choice in enumerate(choices):
             if self._exact.setdefault(choice, position) == position:
-                key = fold(choice)
+                key = normalise_name(choice)
                 self._folded[key] = None if key in self._folded else position
 
     def find(self, name: str) -> int | None:
         """Return the position of the choice that ``name`` means, if there is one."""
-        return self._exact[name] if name in self._exact else self._folded.get(fold(name))
+        return self._exact[name] if name in self._exact else self._folded.get(normalise_name(name))
 
 
 def natural_key(name: str) -> tuple[object, ...]:
@@ -52,10 +54,10 @@ def natural_key(name: str) -> tuple[object, ...]:
     return (1, [int(part) if odd % 2 else part for odd, part in enumerate(parts)], name)
 
 
-def respelt(names: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
+def match_spelling(names: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
     """Map each name to itself, or to the wanted name that means it.
 
-    >>> respelt(["Site", "Age"], ["site"])
+    >>> match_spelling(["Site", "Age"], ["site"])
     {'Site': 'site', 'Age': 'Age'}
     """
     listed = list(names)
@@ -75,4 +77,7 @@ def one_spelling(names: Iterable[str]) -> dict[str, str]:
     """
     first: dict[str, str] = {}
     # In an alphabet, a and A are two classes.
-    return {name: first.setdefault(fold(name) if len(name) > 1 else name, name) for name in names}
+    return {
+        name: first.setdefault(normalise_name(name) if len(name) > 1 else name, name)
+        for name in names
+    }

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from typing import Any
 
 from ifef.core.errors import InputError
-from ifef.core.text import listing, suggestion
-from ifef.data.names import fold
+from ifef.core.formatting import listing, suggestion
+from ifef.data.names import normalise_name
 
 _SYNTAX_HINTS = {
     r"=\s*\d+,\d": "Write decimals with a point: 0.15.",
@@ -33,12 +33,12 @@ def known_keys(table: dict[str, Any], known: Collection[str], place: object) -> 
     """Return a table with its keys spelt as in ``known``. Refuse any other, and any repeat."""
     found: dict[str, Any] = {}
     for key, value in table.items():
-        if fold(key) not in known:
+        if normalise_name(key) not in known:
             raise InputError(
-                f"{place} has the unknown key {key!r}.{suggestion(fold(key), known)}\n"
+                f"{place} has the unknown key {key!r}.{suggestion(normalise_name(key), known)}\n"
                 f"The keys there are {listing(known)}."
             )
-        if fold(key) in found:
-            raise InputError(f"{place} gives {fold(key)} twice.\nKeep one of them.")
-        found[fold(key)] = value
+        if normalise_name(key) in found:
+            raise InputError(f"{place} gives {normalise_name(key)} twice.\nKeep one of them.")
+        found[normalise_name(key)] = value
     return found

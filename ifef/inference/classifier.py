@@ -10,14 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ifef.core.arrays import Floats, Ints, Pixels
-from ifef.core.cores import available_cores
 from ifef.core.errors import IfefError, InputError
+from ifef.core.parallel import available_cores, in_threads, slices
 from ifef.core.progress import log
-from ifef.core.workers import in_threads, slices
-from ifef.data.recipes import PRESETS, Recipe
-from ifef.inference.models import Model, load_model
-from ifef.inference.outputs import ScoreOutput, as_rows, find_scores, refuse_other_tasks
-from ifef.inference.providers import GPU_BATCH, Session, open_session
+from ifef.data.images.recipes import PRESETS, Recipe
+from ifef.inference.model.file import Model, load_model
+from ifef.inference.model.outputs import ScoreOutput, as_rows, find_scores, refuse_other_tasks
+from ifef.inference.runtime.providers import GPU_BATCH, Session, open_session
 
 _OLDEST_OPSET = 7
 _MOST_PIXELS_IN_PAIRS = 384**2

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from ifef.core.cores import available_cores, read_system_file
+from ifef.core.parallel import available_cores, read_system_file
 from ifef.core.version import __version__
 
 # These decide the speed of int8 and fp16, and whether int8 sums can saturate.

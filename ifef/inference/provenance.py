@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ifef.core.evidence import Run
+from ifef.core.evidence.evidence import Run
 from ifef.inference.classifier import Classifier
 from ifef.inference.machine import hardware, versions
 

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ifef.audit.intervals import ratio
-from ifef.core.arrays import Floats, Ints
-from ifef.core.codes import one_hot, sum_by_code
+from ifef.core.arrays import Floats, Ints, one_hot, sum_by_code
+from ifef.stats.intervals import ratio
 
 CONSTRAINTS = {
     "opportunity": ("positive",),

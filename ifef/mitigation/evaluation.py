@@ -8,20 +8,19 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ifef.audit.bounds import Rate, difference
-from ifef.audit.calibration import brier_score
-from ifef.audit.cells import CellCounts, count_cells
-from ifef.audit.clusters import Clustering
-from ifef.audit.gaps import GAPS, Gap
-from ifef.audit.intervals import ALPHA, rates
-from ifef.audit.paired import Flips
-from ifef.core.arrays import Bools, Floats, Ints
-from ifef.core.codes import one_hot
+from ifef.audit.cells.counts import CellCounts, count_cells
+from ifef.audit.cells.gaps import GAPS, Gap
+from ifef.audit.diagnostics.calibration import brier_score
+from ifef.core.arrays import Bools, Floats, Ints, one_hot
 from ifef.core.estimates import Estimate
-from ifef.core.predictions import Predictions
-from ifef.mitigation.josec import ProjectedHead, probe_accuracies
-from ifef.mitigation.methods import Method
+from ifef.core.evidence.predictions import Predictions
+from ifef.mitigation.methods.josec import ProjectedHead, probe_accuracies
+from ifef.mitigation.methods.registry import MitigationMethod
 from ifef.mitigation.problem import Correction, Problem
+from ifef.stats.bounds import Rate, difference
+from ifef.stats.design_effect import Clustering
+from ifef.stats.intervals import ALPHA, rates
+from ifef.stats.paired import Flips
 
 _RESAMPLES = 200
 _LEAST_RESAMPLES = 40
@@ -34,7 +33,7 @@ Outcome: TypeAlias = Literal["better", "worse", "inconclusive"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Objective:
+class MethodObjective:
     """What a method tries to lower."""
 
     name: str
@@ -73,14 +72,14 @@ class Effects:
 
 
 def measure_objective(
-    method: Method,
+    method: MitigationMethod,
     correction: Correction,
     fitted: Problem,
     fresh: Problem,
     *,
     clusters: Ints | None,
     rng: np.random.Generator,
-) -> Objective:
+) -> MethodObjective:
     """Score fresh rows before and after, resampling the same rows or clusters for both."""
     if method.score is None:
         assert isinstance(correction, ProjectedHead)
@@ -169,16 +168,16 @@ def _accuracies(
     ]
 
 
-def _unpaired(name: str, before: Estimate, after: Estimate) -> Objective:
+def _unpaired(name: str, before: Estimate, after: Estimate) -> MethodObjective:
     """Combine two intervals as Newcombe does, which is too wide for figures from the same rows."""
     new, old = (Rate(*np.array([e.value, e.low, e.high], dtype=float)) for e in (after, before))
     return _objective(name, before, after, Estimate.of(*difference(new, old)))
 
 
-def _objective(name: str, before: Estimate, after: Estimate, change: Estimate) -> Objective:
+def _objective(name: str, before: Estimate, after: Estimate, change: Estimate) -> MethodObjective:
     matters = abs(change.value or 0) > _LEAST_CHANGE * (before.value or 0) + 1e-9
     better, worse = matters and (change.high or 0) < 0, matters and (change.low or 0) > 0
     outcome: Outcome = "better" if better else "worse" if worse else "inconclusive"
-    return Objective(
+    return MethodObjective(
         name=name, before=before.value, after=after.value, change=change, outcome=outcome
     )

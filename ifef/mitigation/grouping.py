@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ifef.core.arrays import Floats, Ints
-from ifef.core.columns import MISSING, Categorical, bin_edges, number_texts
 from ifef.core.errors import InputError
-from ifef.core.predictions import Predictions
+from ifef.core.evidence.columns import MISSING, Categorical, bin_edges, number_texts
+from ifef.core.evidence.predictions import Predictions
 from ifef.data.names import NameIndex
 
 UNSEEN = -1

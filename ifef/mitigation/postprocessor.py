@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ifef.core.arrays import Bools, Floats
-from ifef.core.codes import one_hot
+from ifef.core.arrays import Bools, Floats, one_hot
 from ifef.core.errors import InputError
-from ifef.core.predictions import NO_PREDICTION, Predictions
-from ifef.core.records import check_format, from_plain, to_plain
-from ifef.core.text import counted, listing
+from ifef.core.evidence.predictions import NO_PREDICTION, Predictions
+from ifef.core.formatting import counted, listing
+from ifef.core.storage.records import check_format, from_plain, to_plain
 from ifef.core.version import __version__
-from ifef.data.texts import decode_text, parse_json, read_payload
+from ifef.data.text import decode_text, parse_json, read_payload
 from ifef.mitigation.grouping import UNSEEN, Attribute, groups_of
-from ifef.mitigation.methods import METHODS, Method
+from ifef.mitigation.methods.randomised import Flipping
+from ifef.mitigation.methods.registry import METHODS, MitigationMethod
 from ifef.mitigation.problem import Correction, Rows
-from ifef.mitigation.randomised import Flipping
 
 FORMAT = 1
 _MOST_BYTES = 1 << 30
@@ -114,7 +113,7 @@ class PostProcessor:
 
 
 def rows_of(
-    table: Predictions, method: Method, attributes: tuple[Attribute, ...]
+    table: Predictions, method: MitigationMethod, attributes: tuple[Attribute, ...]
 ) -> tuple[Rows, Bools]:
     """Return the rows that have all that a method reads, and which rows of the table they are."""
     if method.needs_probabilities and table.probabilities is None:

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias, runtime_checkab
 import numpy as np
 
 from ifef.audit.notions.families import Family
-from ifef.core.arrays import Bools, Floats, Ints
-from ifef.core.codes import one_hot, sum_by_code
+from ifef.core.arrays import Bools, Floats, Ints, one_hot, sum_by_code
 from ifef.mitigation.constraints import DEFAULT_CONSTRAINT, events_of
 
 if TYPE_CHECKING:
-    from ifef.mitigation.patching import Tail
+    from ifef.mitigation.onnx_patch import GraphAppender
 
 LEAST_PROBABILITY = 1e-12
 
@@ -107,7 +106,7 @@ class Correction(Protocol):
 class Patchable(Protocol):
     """A correction that needs no attributes, and so can become part of the model."""
 
-    def build(self, tail: "Tail", probabilities: str, embeddings: str) -> str:
+    def build(self, tail: "GraphAppender", probabilities: str, embeddings: str) -> str:
         """Add the nodes that do what ``apply`` does, and return the name of their result."""
 
 

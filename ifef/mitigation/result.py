@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ifef.core.formats import percent, points
-from ifef.mitigation.evaluation import Effects, Objective
+from ifef.core.formatting import percent, points
+from ifef.mitigation.evaluation import Effects, MethodObjective
 
 _WORSE_BRIER = 1.1
 
@@ -32,7 +32,7 @@ class Mitigation:
     """If so, every figure is an expected value."""
     rows_fitted: int
     rows_reported: int
-    objective: Objective
+    objective: MethodObjective
     effects: Effects
     patch: Patch | None
     """None where no patched model was made."""
@@ -56,7 +56,7 @@ class Corrected:
     warnings: tuple[str, ...]
 
 
-def conclude(objective: Objective, effects: Effects) -> str:
+def conclude(objective: MethodObjective, effects: Effects) -> str:
     """Say in a few sentences what the unseen rows show."""
     old, new = effects.brier_before or 0.0, effects.brier_after or 0.0
     if not effects.changed and abs(new - old) < 1e-6:
@@ -65,7 +65,7 @@ def conclude(objective: Objective, effects: Effects) -> str:
     return _aim_and_cost(objective, effects) + (blurred if new > _WORSE_BRIER * old else "")
 
 
-def _aim_and_cost(objective: Objective, effects: Effects) -> str:
+def _aim_and_cost(objective: MethodObjective, effects: Effects) -> str:
     aim = {
         "better": f"The {objective.name} falls on unseen rows.",
         "worse": f"The {objective.name} rises on unseen rows, so the method fails at its own aim.",

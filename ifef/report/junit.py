@@ -1,7 +1,7 @@
 """A gate's result as JUnit XML, which CI systems show as tests."""
 
 from ifef.audit.report import Report
-from ifef.core.text import inert
+from ifef.core.formatting import escape_controls
 from ifef.report.wording.audit import all_warnings
 from ifef.report.wording.names import subject
 from ifef.report.wording.rules import blocks, rule_limit
@@ -17,7 +17,7 @@ def render_junit(report: Report) -> str:
     from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
     decision = report.decision
-    suite = Element("testsuite", name=inert(f"ifef: {subject(report.run)}"))
+    suite = Element("testsuite", name=escape_controls(f"ifef: {subject(report.run)}"))
     properties = SubElement(suite, "properties")
     facts = {
         "verdict": report.verdict,
@@ -28,16 +28,18 @@ def render_junit(report: Report) -> str:
     }
     for name, value in facts.items():
         if value is not None:
-            SubElement(properties, "property", name=name, value=inert(str(value)))
+            SubElement(properties, "property", name=name, value=escape_controls(str(value)))
 
     def add(name: str, verdict: str, blocking: bool, message: str, details: list[str]) -> None:
         case = SubElement(suite, "testcase", classname="ifef.gate", name=name, time="0")
-        body = "\n".join(inert(sentence) for sentence in (message, *details))
+        body = "\n".join(escape_controls(sentence) for sentence in (message, *details))
         if blocking:
-            SubElement(case, _BLOCKING[verdict], message=inert(message), type=verdict).text = body
+            SubElement(
+                case, _BLOCKING[verdict], message=escape_controls(message), type=verdict
+            ).text = body
             return
         if verdict != "pass":
-            SubElement(case, "skipped", message=inert(message))
+            SubElement(case, "skipped", message=escape_controls(message))
         SubElement(case, "system-out").text = body
 
     for rule in decision.rules:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ifef.core.arrays import Pixels
-from ifef.training.balance import bias_weights
-from ifef.training.method import Method
-from ifef.training.photos import Photos
+from ifef.training.data.balance import bias_weights
+from ifef.training.data.images import Photos
+from ifef.training.methods.method import Method
 from ifef.training.result import PreviewRow
 
 _MOST_ROWS = 24

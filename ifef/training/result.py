@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ifef.audit.groups import cell_name
+from ifef.audit.cells.groups import cell_name
 from ifef.core.estimates import Estimate
-from ifef.core.evidence import Skipped
-from ifef.training.export import Check
+from ifef.core.evidence.evidence import Skipped
+from ifef.training.fitting.export import Check
+from ifef.training.fitting.task import Epoch
 from ifef.training.settings import Schedule
-from ifef.training.task import Epoch
 from ifef.training.trainer import Cost
 
 

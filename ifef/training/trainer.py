@@ -13,22 +13,22 @@ from typing import Any
 import numpy as np
 
 from ifef.core.arrays import Floats
-from ifef.core.cache import Cache, cache_folder, cache_key
-from ifef.core.records import to_plain
+from ifef.core.storage.cache import Cache, cache_folder, cache_key
+from ifef.core.storage.records import to_plain
 from ifef.inference import machine
-from ifef.inference.metadata import ModelMetadata
-from ifef.training.backbones.pretrained import Cut, Pretrained
-from ifef.training.checkpoints import discard_checkpoint
-from ifef.training.device import find_device, precision
-from ifef.training.examples import encode
-from ifef.training.export import Check, export
-from ifef.training.heads import probabilities_of
-from ifef.training.method import Method
-from ifef.training.photos import RECIPE, Photos
+from ifef.inference.model.metadata import ModelMetadata
+from ifef.training.data.augmentations import ORIGINAL
+from ifef.training.data.images import RECIPE, Photos
+from ifef.training.fitting.checkpoints import discard_checkpoint
+from ifef.training.fitting.examples import encode
+from ifef.training.fitting.export import Check, export
+from ifef.training.fitting.heads import probabilities_of
+from ifef.training.fitting.task import Epoch, TrainingRun
+from ifef.training.methods.method import Method
+from ifef.training.network.backbones.pretrained import Cut, Pretrained
+from ifef.training.network.device import find_device, precision
+from ifef.training.network.trunk import Trunk
 from ifef.training.settings import TrainSettings
-from ifef.training.task import Epoch, Task
-from ifef.training.trunk import Trunk
-from ifef.training.views import ORIGINAL
 
 _MOST_BYTES = 20 * 10**9
 """The cache's limit: room for the pooled MobileNetV2 features of three million images."""
@@ -49,7 +49,7 @@ class Trained:
     """A method's result."""
 
     method: Method
-    task: Task
+    task: TrainingRun
     top: Any
     epochs: tuple[Epoch, ...]
     cost: Cost
@@ -141,7 +141,7 @@ class Trainer:
         gc.collect()
         key, trunk = self.key(method, train, val, seed), self._trunk(method)
         train, val = _grouped(method, train, val)
-        task = Task(
+        task = TrainingRun(
             train=train,
             val=val,
             seed=seed,

@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from ifef.audit.clusters import cluster_codes
-from ifef.audit.embeddings.associations import measure_associations, unit_items
-from ifef.audit.embeddings.profiles import Axis, attribute_axes, measure_profiles
-from ifef.audit.embeddings.removal import Removal, remove_attributes
-from ifef.audit.embeddings.result import Associations
-from ifef.audit.partitions import partition
-from ifef.core.columns import MISSING, Categorical
 from ifef.core.errors import InputError
-from ifef.core.folders import check_folder, write_folder
-from ifef.core.records import to_json
-from ifef.core.text import counted, listing
-from ifef.data.embedding_tables import EmbeddingTable, read_embeddings
+from ifef.core.evidence.columns import MISSING, Categorical
+from ifef.core.formatting import counted, listing
+from ifef.core.storage.folders import check_folder, write_folder
+from ifef.core.storage.records import to_json
+from ifef.data.predictions.embeddings import EmbeddingTable, read_embeddings
 from ifef.data.tables import spelling_warnings
+from ifef.embeddings.associations import measure_associations, unit_items
+from ifef.embeddings.profiles import GroupPair, attribute_axes, measure_profiles
+from ifef.embeddings.removal import Removal, remove_attributes
+from ifef.embeddings.result import Associations
 from ifef.report.figures.wordbias import draw_wordbias
+from ifef.stats.design_effect import cluster_codes
+from ifef.stats.partitions import partition
 from ifef.workflows.arguments import as_flags, as_names, choose, refuse_flags
-from ifef.workflows.outputs import spare_audit
-from ifef.workflows.storage import load_evidence
+from ifef.workflows.audit_folder import load_evidence
+from ifef.workflows.overwriting import refuse_overwriting_audit
 from ifef.workflows.tabular import is_audit, open_table
 
 MOST_ROWS = 20_000
@@ -59,7 +59,7 @@ def find_associations(
     if not 0 < threshold < math.inf:
         raise InputError(f"--threshold is {threshold}.\nGive a number above 0, such as 0.5.")
     if out is not None:
-        spare_audit(Path(out))
+        refuse_overwriting_audit(Path(out))
         check_folder(Path(out), _FILES)
     columns = {
         "label_column": label_column,
@@ -145,7 +145,7 @@ def _usable(
     return table.take(rows)
 
 
-def _check_groups(table: EmbeddingTable, axes: Sequence[Axis], warnings: list[str]) -> None:
+def _check_groups(table: EmbeddingTable, axes: Sequence[GroupPair], warnings: list[str]) -> None:
     constant = [name for name in table.attributes if len(table.levels(name)) < 2]
     problem = f"Fewer than two levels of {listing(constant)} have embeddings"
     if not axes:
@@ -169,7 +169,7 @@ def _labels(table: EmbeddingTable, targets: str | Sequence[str] | None) -> list[
     return list(dict.fromkeys(chosen)) or held
 
 
-def _axis(table: EmbeddingTable, between: tuple[str, str]) -> Axis:
+def _axis(table: EmbeddingTable, between: tuple[str, str]) -> GroupPair:
     sides = []
     for side in between:
         group: dict[str, str] = {}
@@ -190,7 +190,7 @@ def _axis(table: EmbeddingTable, between: tuple[str, str]) -> Axis:
             f"The groups {between[0]} and {between[1]} share rows.\n"
             "Give them different levels of one attribute."
         )
-    return Axis(first=sides[0], second=sides[1])
+    return GroupPair(first=sides[0], second=sides[1])
 
 
 def _directions(removal: Removal) -> bytes:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from ifef.core.evidence import Evidence
+from ifef.core.evidence.evidence import Evidence
 
 
 def command_line(
@@ -40,6 +40,6 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def stamped(evidence: Evidence, **facts: Any) -> Evidence:
+def with_provenance(evidence: Evidence, **facts: Any) -> Evidence:
     """Record the time, and these fields of ``Run``."""
     return replace(evidence, run=replace(evidence.run, created=now(), **facts))

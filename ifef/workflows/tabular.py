@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ifef.core.columns import Categorical, bin_scores
 from ifef.core.errors import InputError
-from ifef.core.text import listing
+from ifef.core.evidence.columns import Categorical, bin_scores
+from ifef.core.formatting import listing
 from ifef.data.tables import Table, as_table, spelling_warnings
 from ifef.workflows.arguments import as_names
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ifef.audit.report import build_report
-from ifef.core.evidence import Run
+from ifef.core.evidence.evidence import Run
 from tests.tables import from_counts
 
 

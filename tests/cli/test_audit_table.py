@@ -123,7 +123,7 @@ def test_only_a_failed_gate_exits_1(run, audits, monkeypatch, error, code, messa
     def broken(*_, **__):
         raise error
 
-    monkeypatch.setattr("ifef.workflows.gate.gate_audit", broken)
+    monkeypatch.setattr("ifef.workflows.audit.gate.gate_audit", broken)
 
     result = run("gate", audits / "pass")
 
@@ -198,7 +198,7 @@ def test_a_gate_keeps_the_audits_notions(run, audits, tmp_path, notions, kept):
 def test_a_baseline_of_other_images_is_refused_before_they_are_scored(
     audits, demo_model, scenes, monkeypatch
 ):
-    monkeypatch.delattr("ifef.workflows.audit.collect_evidence")
+    monkeypatch.delattr("ifef.workflows.audit.model.collect_evidence")
 
     with pytest.raises(ifef.InputError, match="baseline shares no image"):
         ifef.audit_model(demo_model, scenes, baseline=audits / "pass")

@@ -6,9 +6,9 @@ from onnx import TensorProto
 from onnx.helper import make_node
 
 from ifef.core.errors import InputError
-from ifef.data.recipes import PRESETS
+from ifef.data.images.recipes import PRESETS
 from ifef.inference.classifier import merge_outputs, open_classifier
-from ifef.inference.models import load_model
+from ifef.inference.model.file import load_model
 from tests.colour_models import COLOURS, GREYS, expected, patches, tensor, write_model, zip_map
 
 IMAGES = [image for _, image in patches(11, noise=45)]

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import softmax
 
 from ifef.audit.notions.families import Family
-from ifef.core.columns import Categorical
-from ifef.core.evidence import Evidence
-from ifef.core.predictions import Predictions
+from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.evidence import Evidence
+from ifef.core.evidence.predictions import Predictions
 from ifef.mitigation.problem import Problem, Rows
 from tests.table_t import columns, table_t
 

@@ -10,19 +10,19 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog, minimize
 from scipy.special import softmax
 
-from ifef.audit.notions.catalogue import measure_notions
+from ifef.audit.notions.measure import measure_notions
 from ifef.audit.notions.metric import Pairs
-from ifef.core.codes import one_hot
+from ifef.core.arrays import one_hot
 from ifef.core.errors import InputError
-from ifef.mitigation import groupfair, multicalibration
 from ifef.mitigation.constraints import Constraints, FictitiousPlay
-from ifef.mitigation.groupfair import fit_mixture, largest_violation
-from ifef.mitigation.last_layer import _Sample, fit_balanced
-from ifef.mitigation.multiaccuracy import boost_multiaccuracy
-from ifef.mitigation.multicalibration import boost_multicalibration, multicalibration_error
-from ifef.mitigation.multifair import nearest_multifair
+from ifef.mitigation.methods import groupfair, multicalibration
+from ifef.mitigation.methods.groupfair import fit_mixture, largest_violation
+from ifef.mitigation.methods.last_layer import _Sample, fit_balanced
+from ifef.mitigation.methods.multiaccuracy import boost_multiaccuracy
+from ifef.mitigation.methods.multicalibration import boost_multicalibration, multicalibration_error
+from ifef.mitigation.methods.multifair import nearest_multifair
+from ifef.mitigation.methods.randomised import fit_flipping
 from ifef.mitigation.problem import project_to_simplex
-from ifef.mitigation.randomised import fit_flipping
 from tests.mitigation.planted import (
     BY,
     biased,

@@ -9,20 +9,22 @@ import numpy as np
 import pytest
 
 from ifef.audit.report import build_report
-from ifef.core.columns import Categorical
 from ifef.core.errors import InputError
-from ifef.core.evidence import Run
-from ifef.core.predictions import NO_PREDICTION
-from ifef.data.prediction_tables import read_predictions
-from ifef.mitigation import groupfair
-from ifef.mitigation.methods import METHODS
+from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.evidence import Run
+from ifef.core.evidence.predictions import NO_PREDICTION
+from ifef.data.predictions import read_predictions
+from ifef.mitigation.methods import groupfair
+from ifef.mitigation.methods.registry import METHODS
 from ifef.mitigation.postprocessor import read_postprocessor
-from ifef.workflows import mitigate, mitigate_rows, postprocess
-from ifef.workflows.audit_table import audit_predictions
-from ifef.workflows.mitigate import mitigate_audit
-from ifef.workflows.mitigate_rows import fitting_half
-from ifef.workflows.postprocess import apply_postprocessor
-from ifef.workflows.storage import write_audit
+from ifef.workflows.audit.table import audit_predictions
+from ifef.workflows.audit_folder import write_audit
+from ifef.workflows.mitigate import apply as postprocess
+from ifef.workflows.mitigate import fit as mitigate
+from ifef.workflows.mitigate import rows as mitigate_rows
+from ifef.workflows.mitigate.apply import apply_postprocessor
+from ifef.workflows.mitigate.fit import mitigate_audit
+from ifef.workflows.mitigate.rows import fitting_half
 from tests.mitigation.planted import biased, evidence_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

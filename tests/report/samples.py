@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 from rich.console import Console
 
-from ifef.audit.comparison import compare
-from ifef.audit.policy import Exemption, Policy, Rule
+from ifef.audit.compare.comparison import compare
+from ifef.audit.gate.policy import Exemption, Policy, Rule
 from ifef.audit.report import build_report
-from ifef.core.columns import Categorical
-from ifef.core.evidence import Evidence, Run, Skipped
-from ifef.core.predictions import Predictions, predicted_classes
+from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.evidence import Evidence, Run, Skipped
+from ifef.core.evidence.predictions import Predictions, predicted_classes
 from tests.tables import from_counts
 
 HOSTILE = (

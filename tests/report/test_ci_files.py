@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from ifef.core.text import inert
+from ifef.core.formatting import escape_controls
 from ifef.report.junit import render_junit
 from ifef.report.markdown.audit import render_summary
 from ifef.report.markdown.parts import bullet_list, escape, table
@@ -33,7 +33,7 @@ def shown(pieces):
 @example("---")
 @example(HOSTILE[1])
 def test_markdown_shows_any_text_as_it_is_in_a_list_and_in_a_table(text):
-    wanted = inert(text).strip()
+    wanted = escape_controls(text).strip()
 
     in_table = inline_pieces(table(["a", "b"], [[text, "end"]]))
     in_list = inline_pieces(bullet_list([text]))

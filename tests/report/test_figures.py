@@ -1,4 +1,4 @@
-from ifef.core.text import inert
+from ifef.core.formatting import escape_controls
 from ifef.report.figures.canvas import draw_figure
 from tests.report.samples import HOSTILE
 
@@ -10,7 +10,7 @@ def test_a_figure_draws_names_as_text_even_if_the_user_has_turned_latex_on():
 
     def draw(figure):
         drawn.append(axes := figure.subplots())
-        axes.bar([inert(name) for name in names], [1, 2])
+        axes.bar([escape_controls(name) for name in names], [1, 2])
         axes.set_title("\x1b[2J")
 
     with matplotlib.rc_context({"text.usetex": True}):

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ifef.audit.groups import cell_name
+from ifef.audit.cells.groups import cell_name
 from ifef.audit.report import build_report
 from ifef.core.estimates import Estimate
-from ifef.core.evidence import Picture
-from ifef.core.text import inert
+from ifef.core.evidence.evidence import Picture
+from ifef.core.formatting import escape_controls
 from ifef.report.html.audit import render_audit
 from ifef.report.html.charts.intervals import Interval, gauge, interval_plot
 from ifef.report.html.charts.lines import Series, line_chart
@@ -58,7 +58,7 @@ def test_any_audit_gives_a_whole_page_with_every_sentence(name):
     said = (*report.next_steps, *report.warnings, *report.notes, *caveats)
     text = words(page)
     for sentence in (*said, *(finding.text for finding in report.findings)):
-        assert inert(sentence) in text
+        assert escape_controls(sentence) in text
 
 
 @pytest.mark.parametrize("name", COMPARISONS)
@@ -178,7 +178,7 @@ def test_text_cannot_leave_its_element_or_attribute(text):
     element = str(tag("p", text, title=text))
 
     attribute, content = re.fullmatch(r'<p title="([^"<>]*)">([^<>]*)</p>', element).groups()
-    assert html.unescape(attribute) == html.unescape(content) == inert(text)
+    assert html.unescape(attribute) == html.unescape(content) == escape_controls(text)
 
 
 @given(st.lists(st.floats(-1e12, 1e12) | st.none(), max_size=5))

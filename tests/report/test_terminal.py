@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
-from ifef.audit.comparison import compare
+from ifef.audit.compare.comparison import compare
 from ifef.audit.report import build_report
 from ifef.report.terminal.audit import render_audit, render_gate
 from ifef.report.terminal.comparison import render_comparison

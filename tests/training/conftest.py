@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ifef.data.attributes import DEFAULT_BY
-from ifef.training.backbones.catalogue import BACKBONES, Backbone
-from ifef.training.corpus import read_corpus
-from ifef.training.device import find_device
+from ifef.data.attributes.measure import DEFAULT_BY
+from ifef.training.data.corpus import read_corpus
+from ifef.training.network.backbones.catalogue import BACKBONES, Backbone
+from ifef.training.network.device import find_device
 from ifef.training.settings import TrainSettings
 from ifef.training.trainer import Trainer
 

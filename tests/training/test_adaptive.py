@@ -11,14 +11,14 @@ import pytest
 from scipy.stats import norm
 
 import ifef
-from ifef.core.columns import Categorical
 from ifef.core.errors import InputError
-from ifef.data.attributes import DEFAULT_BY, measure_image
-from ifef.training.adaptive.kernel import CellRegression, Likeness
-from ifef.training.adaptive.moves import filling_views
-from ifef.training.adaptive.weights import adapt_weights, class_scores
-from ifef.training.catalogue import find_method
-from ifef.training.corpus import read_corpus
+from ifef.core.evidence.columns import Categorical
+from ifef.data.attributes.measure import DEFAULT_BY, measure_image
+from ifef.training.data.corpus import read_corpus
+from ifef.training.methods.adaptive.kernel import CellRegression, NystroemFeatures
+from ifef.training.methods.adaptive.moves import filling_views
+from ifef.training.methods.adaptive.weights import adapt_weights, class_scores
+from ifef.training.methods.registry import find_method
 from ifef.training.trainer import Trainer
 
 
@@ -28,7 +28,7 @@ def test_each_fold_is_scored_by_kernel_ridge_on_the_others():
 
     rng = np.random.default_rng(0)
     x, cells, folds = rng.normal(size=(150, 12)), rng.integers(4, size=150), np.arange(150) % 3
-    likeness = Likeness.fit(x, 30, rng)
+    likeness = NystroemFeatures.fit(x, 30, rng)
     regression = CellRegression(likeness, cells=5, folds=3, penalty=0.6)
     regression.add(x, cells, folds)
     unit = (x - likeness.centre) / likeness.spread

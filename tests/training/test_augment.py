@@ -10,7 +10,7 @@ from scipy import ndimage, stats
 from sklearn.utils.class_weight import compute_class_weight
 
 from ifef import InputError
-from ifef.training.augment import (
+from ifef.training.data.augment import (
     BaselineSettings,
     BwaSettings,
     Edit,
@@ -19,7 +19,7 @@ from ifef.training.augment import (
     draw_baseline,
     draw_bwa,
 )
-from ifef.training.balance import bias_weights
+from ifef.training.data.balance import bias_weights
 
 DRAWS = 3000
 
@@ -199,7 +199,8 @@ def test_a_wrong_argument_gets_its_remedy(image, weight, remedy, rng):
 
 def test_bwa_and_the_method_table_load_without_the_train_extra():
     code = (
-        "import sys, ifef.training.augment, ifef.workflows.train, ifef.workflows.experiment;"
+        "import sys, ifef.training.data.augment, ifef.workflows.train.job, "
+        "ifef.workflows.train.experiment;"
         "assert not {'keras', 'tensorflow', 'tf2onnx'} & set(sys.modules)"
     )
 

@@ -5,8 +5,8 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ifef import InputError, UnavailableError
-from ifef.training.backbones import mobilenet
-from ifef.training.backbones.pretrained import Cut, Pretrained
+from ifef.training.network.backbones import mobilenet
+from ifef.training.network.backbones.pretrained import Cut, Pretrained
 from ifef.training.settings import TrainSettings
 
 IMAGES = np.random.default_rng(0).random((2, 64, 64, 3), dtype=np.float32)

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from ifef import InputError
-from ifef.training.corpus import read_corpus
+from ifef.training.data.corpus import read_corpus
 from ifef.training.experiment.protocol import fold_rows
 
 TWENTY = {"blue": 20, "red": 20}

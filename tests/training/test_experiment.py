@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import confusion_matrix, f1_score
 
-from ifef.core import source
-from ifef.data.attributes import DEFAULT_BY
-from ifef.training import trunk
-from ifef.training.catalogue import find_method
-from ifef.training.corpus import read_corpus
+from ifef.core.storage import digests as source
+from ifef.data.attributes.measure import DEFAULT_BY
+from ifef.training.data.corpus import read_corpus
 from ifef.training.experiment.protocol import Protocol
+from ifef.training.methods.registry import find_method
+from ifef.training.network import trunk
 from ifef.training.trainer import Trainer
-from ifef.workflows.storage import load_evidence
+from ifef.workflows.audit_folder import load_evidence
 from tests.browser import check_page, chromium
 
 pytestmark = pytest.mark.usefixtures("keras")
@@ -153,7 +153,7 @@ def test_a_run_is_not_reused_once_the_code_or_the_boxes_have_changed(
 
 def test_the_source_digest_follows_every_module(tmp_path, monkeypatch):
     (tmp_path / "core").mkdir()
-    monkeypatch.setattr(source, "__file__", str(tmp_path / "core/source.py"))
+    monkeypatch.setattr(source, "__file__", str(tmp_path / "core/storage/digests.py"))
     digests = set()
     for text in ("a = 1", "a = 2"):
         (tmp_path / "core/method.py").write_text(text)

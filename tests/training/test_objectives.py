@@ -14,21 +14,21 @@ from scipy.optimize import linprog
 from scipy.special import softmax
 from sklearn.metrics import mutual_info_score
 
-from ifef.core.cache import Cache
 from ifef.core.errors import InputError
-from ifef.training.backbones.pretrained import Cut
-from ifef.training.catalogue import METHODS, find_method
-from ifef.training.examples import Examples
-from ifef.training.heads import cross_entropy, outputs_of
-from ifef.training.objectives.blind import (
+from ifef.core.storage.cache import Cache
+from ifef.training.fitting.examples import Examples
+from ifef.training.fitting.heads import cross_entropy, outputs_of
+from ifef.training.fitting.task import TrainingRun
+from ifef.training.methods.objectives.blind import (
     adversary_weights,
     chi_square_risk,
     chi_square_weights,
     raise_weights,
     worst_share_risk,
 )
-from ifef.training.objectives.parity import mutual_information, soft_epsilon
-from ifef.training.task import Task
+from ifef.training.methods.objectives.parity import mutual_information, soft_epsilon
+from ifef.training.methods.registry import METHODS, find_method
+from ifef.training.network.backbones.pretrained import Cut
 from tests.table_t import table_t
 
 LOSSES = st.lists(st.integers(0, 90).map(lambda n: n / 10), min_size=2, max_size=20).map(np.array)
@@ -92,7 +92,7 @@ def test_an_option_out_of_range_is_refused(spec):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class VectorTask(Task):
+class VectorTask(TrainingRun):
     """A task whose activations are given, in place of photos."""
 
     def _encode(self, photos, views, epoch):

@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 
 import ifef
-from ifef.core.digests import digest
-from ifef.inference.models import load_model
-from ifef.inference.providers import open_session
-from ifef.training.backbones.pretrained import Pretrained
-from ifef.training.device import find_device
+from ifef.core.storage.digests import digest
+from ifef.inference.model.file import load_model
+from ifef.inference.runtime.providers import open_session
+from ifef.training.network.backbones.pretrained import Pretrained
+from ifef.training.network.device import find_device
 
 pytestmark = pytest.mark.usefixtures("keras")
 

@@ -6,18 +6,18 @@ import pytest
 
 from ifef import InputError, UnavailableError
 from ifef.core.progress import shown_on
-from ifef.training import examples
 from ifef.training import trainer as trainer_module
-from ifef.training.catalogue import find_method
-from ifef.training.device import Device
-from ifef.training.export import run_exported
-from ifef.training.heads import build_top, cross_entropy
-from ifef.training.loop import train_top
-from ifef.training.method import Method, fit_paper_head
-from ifef.training.objective import Objective
+from ifef.training.data.augmentations import ORIGINAL, Augmentation
+from ifef.training.fitting import examples
+from ifef.training.fitting.export import run_exported
+from ifef.training.fitting.heads import build_top, cross_entropy
+from ifef.training.fitting.loop import train_top
+from ifef.training.fitting.objective import Objective
+from ifef.training.methods.method import Method, fit_paper_head
+from ifef.training.methods.registry import find_method
+from ifef.training.network.device import Device
+from ifef.training.network.trunk import Trunk
 from ifef.training.trainer import Trainer
-from ifef.training.trunk import Trunk
-from ifef.training.views import ORIGINAL, View
 
 pytestmark = pytest.mark.usefixtures("keras")
 BASELINE = find_method("baseline")
@@ -122,7 +122,7 @@ def test_a_view_may_cover_some_photos_and_move_them_to_another_group(trainer, co
     monkeypatch.setattr(examples, "_MOST_IN_MEMORY", 0)
     photos, rows = corpus.train, np.array([5, 60])
     moved = np.full(len(photos), 3)
-    black = View(name="black", edit=lambda image, *_: image * 0, rows=rows, groups=moved)
+    black = Augmentation(name="black", edit=lambda image, *_: image * 0, rows=rows, groups=moved)
 
     found = examples.encode(trainer._trunk(BASELINE), photos, [ORIGINAL, black], seed=0)
 

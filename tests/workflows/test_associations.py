@@ -7,8 +7,8 @@ from PIL import Image
 from ifef.core.errors import InputError
 from ifef.data.tables import write_csv
 from ifef.workflows.associations import find_associations
-from ifef.workflows.audit_table import audit_predictions
-from ifef.workflows.storage import load_evidence
+from ifef.workflows.audit.table import audit_predictions
+from ifef.workflows.audit_folder import load_evidence
 
 
 def words(contexts=1, seed=0):

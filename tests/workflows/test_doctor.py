@@ -5,8 +5,8 @@ import tomllib
 from importlib import metadata
 from pathlib import Path
 
-from ifef.inference import installation
-from ifef.inference.gpu import diagnosis
+from ifef.inference.runtime import installation
+from ifef.inference.runtime.gpu import diagnosis
 
 
 def test_a_sound_installation_is_healthy(run):
@@ -40,7 +40,7 @@ def test_two_builds_of_the_runtime_get_the_repair(run, monkeypatch):
     builds = {"onnxruntime": "1.32.0", "onnxruntime-gpu": "1.32.0"}
     monkeypatch.setattr(diagnosis, "runtime_builds", lambda: builds)
     monkeypatch.setattr(
-        "ifef.inference.installation.check_provider",
+        "ifef.inference.runtime.installation.check_provider",
         lambda name: diagnosis.ProviderCheck(name, name == "cpu"),
     )
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from ifef.core.errors import InputError
-from ifef.workflows.scoring import ModelOptions, collect_evidence, open_subject
+from ifef.workflows.scoring import ModelOptions, collect_evidence, open_model_on_dataset
 
 
 def audit(model, data, **options):
-    return collect_evidence(open_subject(model, data, ModelOptions(**options)))
+    return collect_evidence(open_model_on_dataset(model, data, ModelOptions(**options)))
 
 
 def test_the_baseline_gives_the_predictions_of_plain_pillow_and_onnxruntime(real_data):

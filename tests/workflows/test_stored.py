@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from ifef import apply_postprocessor, gate_audit
-from ifef.data.recipes import PRESETS, load_recipe
-from ifef.inference.metadata import parse_metadata
-from ifef.workflows.storage import load_evidence
+from ifef.data.images.recipes import PRESETS, load_recipe
+from ifef.inference.model.metadata import parse_metadata
+from ifef.workflows.audit_folder import load_evidence
 
 STORED = Path(__file__).parent / "stored"
 POSTPROCESSORS = STORED / "postprocessors-1"

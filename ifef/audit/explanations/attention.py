@@ -11,11 +11,11 @@ from ifef.audit.explanations.result import (
     RegionShare,
     Saliency,
 )
-from ifef.audit.explanations.sampling import Sample
-from ifef.audit.intervals import ratio
+from ifef.audit.explanations.sampling import SampledRows
 from ifef.core.arrays import Bools, Floats
 from ifef.core.estimates import defined
-from ifef.core.measurements import Measurements
+from ifef.core.evidence.measurements import Measurements
+from ifef.stats.intervals import ratio
 
 REGION_SOURCES = ("mask", "box", "automatic")
 """What ``saliency.source`` counts through."""
@@ -30,7 +30,7 @@ def cosine(first: Floats, second: Floats) -> Floats:
 
 
 def summarise_saliency(
-    measured: Measurements, whole: Sample, rng: np.random.Generator
+    measured: Measurements, whole: SampledRows, rng: np.random.Generator
 ) -> Saliency | None:
     """Summarise the saliency maps, or return None if there are none."""
     part = measured.part("saliency")
@@ -80,7 +80,7 @@ def summarise_saliency(
 
 
 def _lighting_consistency(
-    maps: Floats, sample: Sample, rng: np.random.Generator
+    maps: Floats, sample: SampledRows, rng: np.random.Generator
 ) -> list[Consistency]:
     """Return each class's consistency and then their mean, or nothing if no class has both."""
     low, high = sample.light("low"), sample.light("high")

@@ -6,9 +6,6 @@ from typing import Literal
 import numpy as np
 from scipy.special import ndtr
 
-from ifef.audit.bounds import common_weights
-from ifef.audit.clusters import Clustering
-from ifef.audit.contrasts import Contrasts
 from ifef.audit.explanations.result import (
     UNDEFINED,
     Counterfactual,
@@ -16,12 +13,15 @@ from ifef.audit.explanations.result import (
     DoseCurve,
     DosePoint,
 )
-from ifef.audit.explanations.sampling import Sample
-from ifef.audit.intervals import ALPHA, rate, ratio, z_score
-from ifef.audit.paired import Flips
+from ifef.audit.explanations.sampling import SampledRows
 from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.estimates import Estimate, defined
-from ifef.core.measurements import Measurements
+from ifef.core.evidence.measurements import Measurements
+from ifef.stats.bounds import common_weights
+from ifef.stats.contrasts import Contrasts
+from ifef.stats.design_effect import Clustering
+from ifef.stats.intervals import ALPHA, rate, ratio, z_score
+from ifef.stats.paired import Flips
 
 EditName = Literal["darken", "brighten", "blur_background", "replace_background"]
 
@@ -63,7 +63,7 @@ def _design_effect(outcomes: Floats, clusters: Ints | None) -> float:
     return Clustering.fit(clusters, outcomes, np.zeros_like(clusters)).overall()
 
 
-def summarise_edits(measured: Measurements, whole: Sample) -> tuple[Counterfactual, ...]:
+def summarise_edits(measured: Measurements, whole: SampledRows) -> tuple[Counterfactual, ...]:
     """Return the dose curves of every edit that was run."""
     found = []
     for edit, wording in _EDITS.items():
@@ -90,7 +90,7 @@ def summarise_edits(measured: Measurements, whole: Sample) -> tuple[Counterfactu
 
 
 def _curve(
-    name: str | None, right: Bools, sample: Sample, steps: list[tuple[float, str]]
+    name: str | None, right: Bools, sample: SampledRows, steps: list[tuple[float, str]]
 ) -> DoseCurve:
     outcomes, points = right.T.astype(np.float64), []
     for step, (outcome, (dose, label)) in enumerate(zip(outcomes, steps, strict=True)):
@@ -111,7 +111,7 @@ def _curve(
     return DoseCurve(class_=name, n=len(sample), points=tuple(points))
 
 
-def summarise_darkness(measured: Measurements, whole: Sample) -> Darkness | None:
+def summarise_darkness(measured: Measurements, whole: SampledRows) -> Darkness | None:
     """Set the cost of darkening bright photos beside the gap, over the classes darkened."""
     part = measured.part("matched")
     if not part:

@@ -4,11 +4,11 @@ import numpy as np
 
 from ifef.audit.explanations.resampling import jackknife, shuffled_within
 from ifef.audit.explanations.result import UNDEFINED, EnvironmentalShare, Shap
-from ifef.audit.explanations.sampling import Sample
-from ifef.audit.intervals import ratio
+from ifef.audit.explanations.sampling import SampledRows
 from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.estimates import defined
-from ifef.core.measurements import Measurements
+from ifef.core.evidence.measurements import Measurements
+from ifef.stats.intervals import ratio
 
 ENVIRONMENT = ("brightness", "edge_density")
 """The columns of ``shap.environment``."""
@@ -47,7 +47,7 @@ def _adjusted_r2(features: Floats, attributes: Floats, classes: int) -> Floats:
     return np.asarray(np.clip(1 - (1 - r2) * within / freedom, 0, 1))
 
 
-def size_quartiles(sample: Sample) -> tuple[Bools, Bools] | None:
+def size_quartiles(sample: SampledRows) -> tuple[Bools, Bools] | None:
     """Return the rows of the smallest and of the largest quarter of the sampled cells.
 
     Cells that tie at a quarter's edge all join it, unless that would make the two overlap.
@@ -64,7 +64,9 @@ def size_quartiles(sample: Sample) -> tuple[Bools, Bools] | None:
     return below if below.any() else ~above, above if above.any() else ~below
 
 
-def summarise_shap(measured: Measurements, whole: Sample, rng: np.random.Generator) -> Shap | None:
+def summarise_shap(
+    measured: Measurements, whole: SampledRows, rng: np.random.Generator
+) -> Shap | None:
     """Summarise the SHAP values, or return None if there are none."""
     part = measured.part("shap")
     if not part:

@@ -16,12 +16,11 @@ from ifef.audit.explanations.result import (
     Saliency,
     Shap,
 )
-from ifef.audit.finding import Finding
-from ifef.audit.intervals import ALPHA, holm
-from ifef.core import formats
+from ifef.audit.findings.finding import Finding
+from ifef.core import formatting
 from ifef.core.estimates import Estimate
-from ifef.core.formats import percent, points
-from ifef.core.text import counted
+from ifef.core.formatting import counted, percent, points
+from ifef.stats.intervals import ALPHA, holm
 
 _LEAST_EXCESS = 0.02
 """A difference of shares that is smaller than this is not worth a sentence, however sure."""
@@ -46,7 +45,7 @@ def explanation_findings(explanations: Explanations) -> list[Finding]:
         held.pop("darken", None)
     if "darken" in held and explanations.darkness:
         # A fixed dose may be far darker than any real photo, and would then pass for the cause.
-        matched = formats.gap(explanations.darkness.cost)
+        matched = formatting.gap(explanations.darkness.cost)
         caveat = f"Making bright photos only as dark as the real dark ones cost {matched}."
         held["darken"] = [replace(each, text=f"{each.text} {caveat}") for each in held["darken"]]
     return [
@@ -78,11 +77,11 @@ def _darkness(darkness: Darkness) -> Iterator[_Claim]:
     claim = Finding(kind=_KIND, text="", group={"lighting": "low"}, n=darkness.n, effect=cost)
     hurts = partly = ""
     if cost.low is not None and cost.low > 0:
-        hurts = f"Darkening {trial} cost {formats.gap(cost)}. {_apportion(share, gap)}"
+        hurts = f"Darkening {trial} cost {formatting.gap(cost)}. {_apportion(share, gap)}"
     if share.high is not None and share.high < 1:
         partly = (
             f"Darkness alone accounts for at most {max(share.high, 0):.0%} of {gap}: darkening "
-            f"{trial} cost {formats.gap(cost)}. The dark photos differ in more than brightness."
+            f"{trial} cost {formatting.gap(cost)}. The dark photos differ in more than brightness."
         )
     yield "darkness", replace(claim, text=hurts, p_value=darkness.cost_p_value)
     yield "darkness", replace(claim, text=partly, p_value=darkness.remainder_p_value)
@@ -116,13 +115,13 @@ def _dose(edit: str, curve: DoseCurve, point: DosePoint) -> Finding:
     text = ""
     if edit == "brighten":
         if point.fixed > point.broken:
-            text = f"Brightening {photos} ({point.label}) won back {formats.gap(change)}."
+            text = f"Brightening {photos} ({point.label}) won back {formatting.gap(change)}."
     elif point.broken > point.fixed:
         text = {
             "darken": f"Darkening {photos} to {point.dose:.0%} of their brightness",
             "blur_background": f"Blurring the background of {photos}, with the object untouched,",
             "replace_background": f"Giving {photos} the background of another class",
-        }[edit] + f" cost {formats.gap(loss)}."
+        }[edit] + f" cost {formatting.gap(loss)}."
     return Finding(
         kind=_KIND,
         text=text,
@@ -155,7 +154,7 @@ def _environment(shap: Shap) -> Iterator[_Claim]:
                 "Predictions in the rarest cells rest more on features that follow light and "
                 f"clutter: {percent(shap.rarest.share.value)} of their SHAP magnitude against "
                 f"{percent(shap.commonest.share.value)} in the commonest, a difference of "
-                f"{formats.gap(shap.rarest_excess)}."
+                f"{formatting.gap(shap.rarest_excess)}."
             )
         claim = Finding(kind=_KIND, text=text, n=shap.rarest.n, p_value=shap.rarest_p_value)
         yield "environment", claim

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from ifef.audit.explanations.sampling import Sample
-from ifef.audit.intervals import ALPHA
-from ifef.core.arrays import Bools, Floats, Ints
-from ifef.core.codes import ranks_within
+from ifef.audit.explanations.sampling import SampledRows
+from ifef.core.arrays import Bools, Floats, Ints, ranks_within
 from ifef.core.estimates import Estimate, defined
+from ifef.stats.intervals import ALPHA
 
 _FOLDS = 40
 """Enough for a t quantile within 3% of the normal one."""
@@ -49,7 +48,7 @@ def mean_spread(values: Floats, units: Ints) -> Spread:
 
 
 def jackknife(
-    statistic: Callable[[Bools], Floats], sample: Sample, members: list[Bools]
+    statistic: Callable[[Bools], Floats], sample: SampledRows, members: list[Bools]
 ) -> list[Spread]:
     """Return each value of ``statistic(rows kept)`` with its delete-a-group jackknife error.
 

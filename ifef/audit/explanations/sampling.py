@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ifef.audit.clusters import cluster_codes
-from ifef.audit.groups import group_rows
-from ifef.core.arrays import Bools, Ints
-from ifef.core.codes import ranks_within
-from ifef.core.evidence import Evidence
-from ifef.core.predictions import Predictions
+from ifef.audit.cells.groups import group_rows
+from ifef.core.arrays import Bools, Ints, ranks_within
+from ifef.core.evidence.evidence import Evidence
+from ifef.core.evidence.predictions import Predictions
+from ifef.stats.design_effect import cluster_codes
 
 CAP_IN_CELLS = 25
 """The whole sample holds at most this many cells' worth of images."""
@@ -52,7 +51,7 @@ def sample_rows(
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class SampledRows:
     """Some rows of an audit. Each array has one value a sampled row."""
 
     evidence: Evidence
@@ -64,7 +63,7 @@ class Sample:
     clusters: Ints | None
 
     @classmethod
-    def whole(cls, evidence: Evidence) -> "Sample":
+    def whole(cls, evidence: Evidence) -> "SampledRows":
         """Describe every row, to ``take`` samples from."""
         table = evidence.predictions
         cells = cell_numbers(table, evidence.by)
@@ -75,12 +74,12 @@ class Sample:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, chosen: Ints | Bools) -> "Sample":
+    def take(self, chosen: Ints | Bools) -> "SampledRows":
         """Return a part of this sample."""
         clusters = None if self.clusters is None else self.clusters[chosen]
         columns = (self.rows, self.labels, self.cells, self.cell_sizes)
         rows, labels, cells, sizes = (column[chosen] for column in columns)
-        return Sample(self.evidence, rows, labels, cells, sizes, clusters)
+        return SampledRows(self.evidence, rows, labels, cells, sizes, clusters)
 
     @property
     def units(self) -> Ints:

@@ -9,9 +9,9 @@ from ifef.audit.explanations.attention import summarise_saliency
 from ifef.audit.explanations.doses import summarise_darkness, summarise_edits
 from ifef.audit.explanations.environment import summarise_shap
 from ifef.audit.explanations.result import Explanations
-from ifef.audit.explanations.sampling import Sample
+from ifef.audit.explanations.sampling import SampledRows
 from ifef.core.errors import describe
-from ifef.core.evidence import Evidence
+from ifef.core.evidence.evidence import Evidence
 
 Part = TypeVar("Part")
 
@@ -22,7 +22,7 @@ def summarise(evidence: Evidence) -> Explanations:
     if measured is None:
         return Explanations()
     settings = measured.settings
-    whole = Sample.whole(evidence)
+    whole = SampledRows.whole(evidence)
     rng = np.random.default_rng(evidence.run.seed)
     problems = list(settings.get("problems", ()))
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ifef.audit.bounds import least
-from ifef.audit.intervals import ratio
 from ifef.audit.notions.families import Family
-from ifef.audit.notions.reading import Reading, peak
 from ifef.audit.notions.study import Study, UndefinedError, count_draws
+from ifef.audit.notions.value import NotionValue, peak
 from ifef.core.arrays import Bools, Floats, Ints
+from ifef.stats.bounds import least
+from ifef.stats.intervals import ratio
 
 
 def auc_by_subgroup(subgroup: Ints, scores: Floats, positive: Bools, subgroups: int) -> Floats:
@@ -21,7 +21,7 @@ def auc_by_subgroup(subgroup: Ints, scores: Floats, positive: Bools, subgroups: 
     return ratio(np.bincount(subgroup, beaten - starts[subgroup], minlength=subgroups), pairs)
 
 
-def worst_auc(study: Study, family: Family, *, by_class: bool) -> Reading:
+def worst_auc(study: Study, family: Family, *, by_class: bool) -> NotionValue:
     """Return the lowest AUC of a class within a subgroup, or of a subgroup's mean over classes.
 
     Noise is what shuffling the subgroups among the rows of each class gives.
@@ -52,7 +52,7 @@ def worst_auc(study: Study, family: Family, *, by_class: bool) -> Reading:
     for _ in range(count_draws(min(max(cost, 4000), 4_000_000))):
         shuffled[order] = group[np.argsort(y_true + rng.random(len(group)))]
         draws.append(least(areas(shuffled), axis=(0, 1)))
-    return Reading(
+    return NotionValue(
         value=float(observed[subgroup, class_]),
         by_class=least(observed) if by_class else None,
         class_=class_ if by_class else None,

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ifef.audit.bounds import largest
-from ifef.audit.intervals import ratio
 from ifef.audit.notions.families import Family
-from ifef.audit.notions.reading import Reading
 from ifef.audit.notions.study import Study, UndefinedError, count_draws
-from ifef.audit.probabilities import scored_rows
+from ifef.audit.notions.value import NotionValue
 from ifef.core.arrays import Floats, Ints
-from ifef.core.workers import slices
+from ifef.core.parallel import slices
+from ifef.stats.bounds import largest
+from ifef.stats.intervals import ratio
+from ifef.stats.probabilities import scored_rows
 
 _ALL_PAIRS_UP_TO = 2_000
 _SAMPLED_PAIRS = 100_000
@@ -80,13 +80,13 @@ def set_means(pairs: Pairs, values: Floats, group: Ints, family: Family) -> tupl
     return ratio(sums, counts), counts / (1 + np.eye(len(family)))
 
 
-def metric_fairness(study: Study, family: Family) -> Reading:
+def metric_fairness(study: Study, family: Family) -> NotionValue:
     """Return the share of pairs whose outputs differ by more than their distance plus a slack."""
     pairs, excess = _excess(study, family)
     broken = (excess > study.settings.slack + 1e-12).astype(np.float64)
     shares, counts = set_means(pairs, broken, study.scored[0], family)
     subgroup, versus = divmod(int(np.nanargmax(shares)), len(family))
-    return Reading(
+    return NotionValue(
         value=float(broken.mean()),
         subgroup=subgroup,
         versus=versus,
@@ -96,7 +96,7 @@ def metric_fairness(study: Study, family: Family) -> Reading:
     )
 
 
-def metric_multifairness(study: Study, family: Family) -> Reading:
+def metric_multifairness(study: Study, family: Family) -> NotionValue:
     """Return the largest mean excess between two subgroups. Noise is for shuffled subgroups."""
     pairs, excess = _excess(study, family)
     group, rng = study.scored[0], study.rng("shuffle")
@@ -106,7 +106,7 @@ def metric_multifairness(study: Study, family: Family) -> Reading:
         largest(set_means(pairs, excess, rng.permutation(group), family)[0], axis=(0, 1))
         for _ in range(count_draws(max(4000, len(excess) // 10, means.size)))
     ]
-    return Reading(
+    return NotionValue(
         value=max(0.0, float(means[subgroup, versus])),
         subgroup=subgroup,
         versus=versus,

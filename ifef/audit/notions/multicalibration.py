@@ -9,21 +9,20 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ifef.audit.bounds import largest
-from ifef.audit.intervals import ratio
 from ifef.audit.notions.families import Family
-from ifef.audit.notions.reading import Reading, peak
 from ifef.audit.notions.study import Study, count_draws
-from ifef.audit.probabilities import BINS
-from ifef.core.arrays import Floats, Ints
-from ifef.core.codes import sum_by_code
+from ifef.audit.notions.value import NotionValue, peak
+from ifef.core.arrays import Floats, Ints, sum_by_code
+from ifef.stats.bounds import largest
+from ifef.stats.intervals import ratio
+from ifef.stats.probabilities import BINS
 
 _SMOOTH_STEPS = 1000
 """Smooth multicalibration rounds scores to this grid, which moves its value by under 0.0005."""
 _MOST_CROSSED_CLASSES = 30
 
 
-def multiaccuracy(study: Study, family: Family) -> Reading:
+def multiaccuracy(study: Study, family: Family) -> NotionValue:
     """Return the largest mean residual of a subgroup, weighted by the subgroup's share."""
     draws = count_draws(len(family) * len(study.classes) * BINS)
     binned = study.binned
@@ -32,7 +31,7 @@ def multiaccuracy(study: Study, family: Family) -> Reading:
     return _worst(study, residuals, family.sum(binned.rows.sum(axis=2)), drawn)
 
 
-def multicalibration(study: Study, family: Family) -> Reading:
+def multicalibration(study: Study, family: Family) -> NotionValue:
     """Return the largest mean residual in a subgroup's bin of probability, weighted by share."""
     draws = count_draws(len(family) * len(study.classes) * BINS)
     binned = study.binned
@@ -41,7 +40,7 @@ def multicalibration(study: Study, family: Family) -> Reading:
     return _worst(study, residuals, family.sum(binned.rows), drawn)
 
 
-def low_degree_multicalibration(study: Study, family: Family) -> Reading:
+def low_degree_multicalibration(study: Study, family: Family) -> NotionValue:
     """Weigh each class's residual by powers of its probability, and by each other class's."""
     group, _, probabilities = study.scored
     degree = study.settings.degree
@@ -58,7 +57,7 @@ def low_degree_multicalibration(study: Study, family: Family) -> Reading:
     return _row_reading(study, family, scores, cost=own.size * len(weights) // 50)
 
 
-def smooth_multicalibration(study: Study, family: Family) -> Reading:
+def smooth_multicalibration(study: Study, family: Family) -> NotionValue:
     """Weigh residuals by the worst function of the score that is 1-Lipschitz and lies in [0, 1]."""
     group, _, probabilities = study.scored
     partitions = list(family.partitions())
@@ -124,7 +123,7 @@ def _drawn_residuals(study: Study, draws: int) -> Floats:
     return drawn
 
 
-def _worst(study: Study, residuals: Floats, rows: Floats, drawn: Floats) -> Reading:
+def _worst(study: Study, residuals: Floats, rows: Floats, drawn: Floats) -> NotionValue:
     """Read (F, C) or (F, C, BINS) sums of residuals."""
     total = len(study.scored[0])
     scores = np.abs(residuals) / total
@@ -132,7 +131,7 @@ def _worst(study: Study, residuals: Floats, rows: Floats, drawn: Floats) -> Read
     details: dict[str, float | None] = {"residual": float(ratio(residuals[place], rows[place]))}
     if len(place) == 3:
         details |= {"bin_low": place[2] / BINS, "bin_high": (place[2] + 1) / BINS}
-    return Reading(
+    return NotionValue(
         value=float(scores[place]),
         by_class=scores.swapaxes(0, 1).reshape(scores.shape[1], -1).max(axis=1),
         class_=place[1],
@@ -145,7 +144,7 @@ def _worst(study: Study, residuals: Floats, rows: Floats, drawn: Floats) -> Read
 
 def _row_reading(
     study: Study, family: Family, scores: Callable[[Ints], Floats], *, cost: int
-) -> Reading:
+) -> NotionValue:
     """Read a function from labels to (F, C) sums, redrawing the labels for the noise."""
     group, y_true, probabilities = study.scored
     observed = scores(y_true) / len(group)
@@ -155,7 +154,7 @@ def _row_reading(
         scores((running <= rng.random((len(group), 1))).sum(axis=1)).max()
         for _ in range(count_draws(min(max(cost, 4000), 4_000_000)))
     ]
-    return Reading(
+    return NotionValue(
         value=float(observed[subgroup, class_]),
         by_class=largest(observed),
         class_=class_,

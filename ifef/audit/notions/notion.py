@@ -38,7 +38,7 @@ class Notion:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class NotionSettings:
     """The constants in the notions' definitions."""
 
     concentration: float = 1.0

@@ -10,13 +10,13 @@ from itertools import combinations
 
 import numpy as np
 
-from ifef.audit.bounds import largest, least
-from ifef.audit.intervals import ratio
 from ifef.audit.notions.families import Family
 from ifef.audit.notions.ranges import log_range
-from ifef.audit.notions.reading import NO_PAIR, Reading, peak
 from ifef.audit.notions.study import Study, UndefinedError
+from ifef.audit.notions.value import NO_PAIR, NotionValue, peak
 from ifef.core.arrays import Floats
+from ifef.stats.bounds import largest, least
+from ifef.stats.intervals import ratio
 
 _LEAST_COUNT = 10
 """Attributes are merged to tighten the bound only while every count stays at least this."""
@@ -89,7 +89,7 @@ def merged_blocks(selected: Floats, sizes: Floats) -> list[tuple[int, ...]]:
     return blocks
 
 
-def probabilistic_fairness(study: Study, family: Family) -> Reading:
+def probabilistic_fairness(study: Study, family: Family) -> NotionValue:
     """Return the ε that holds but for a share δ of comparisons. The widest pair is named."""
     events, sizes, delta = study.events("selection", family), study.sizes, study.settings.delta
     if np.count_nonzero(sizes) < 2 or not events.hits.any():
@@ -100,7 +100,7 @@ def probabilistic_fairness(study: Study, family: Family) -> Reading:
     selected, rows = events.hits.reshape(*family.shape, -1), sizes.reshape(family.shape)
     single = [(axis,) for axis in range(rows.ndim)]
     draws = np.moveaxis(events.drawn, -1, 0)[:_MOST_DRAWS]
-    return Reading(
+    return NotionValue(
         value=probable_epsilon(events.hits, sizes, delta=delta),
         class_=class_,
         subgroup=lowest,

@@ -9,14 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ifef.audit.bounds import largest, least
-from ifef.audit.groups import group_name
-from ifef.audit.intervals import ALPHA, clopper_pearson, ratio, wilson
+from ifef.audit.cells.groups import group_name
 from ifef.audit.notions.families import Family
-from ifef.audit.notions.reading import NO_PAIR, Reading, peak
 from ifef.audit.notions.study import Events, Rate, Study, UndefinedError, count_draws, design_effect
+from ifef.audit.notions.value import NO_PAIR, NotionValue, peak
 from ifef.core.arrays import Floats
-from ifef.core.text import counted, listing
+from ifef.core.formatting import counted, listing
+from ifef.stats.bounds import largest, least
+from ifef.stats.intervals import ALPHA, clopper_pearson, ratio, wilson
 
 
 def smoothed_rates(hits: Floats, totals: Floats, prior: tuple[float, float]) -> Floats:
@@ -37,7 +37,7 @@ def log_range(rates: Floats) -> Floats:
     return np.where(np.count_nonzero(~np.isnan(rates), axis=0) >= 2, spread, np.nan)
 
 
-def differential_fairness(study: Study, family: Family) -> Reading:
+def differential_fairness(study: Study, family: Family) -> NotionValue:
     """Return ε: the largest log ratio between two subgroups' rates of any predicted class."""
     prior = _concentration(study)
     reading = _epsilon(study, family, ("selection",), prior)
@@ -49,7 +49,7 @@ def differential_fairness(study: Study, family: Family) -> Reading:
     return reading
 
 
-def soft_differential_fairness(study: Study, family: Family) -> Reading:
+def soft_differential_fairness(study: Study, family: Family) -> NotionValue:
     """Return ε with summed probabilities in place of counts of predictions."""
     draws = count_draws(len(family) * len(study.classes))
     hits, totals = study.binned.probability.sum(axis=2), study.binned.rows.sum(axis=2)
@@ -63,7 +63,7 @@ def soft_differential_fairness(study: Study, family: Family) -> Reading:
     return replace(reading, of_labels=_of_labels(study, family, prior))
 
 
-def bias_amplification(study: Study, family: Family) -> Reading:
+def bias_amplification(study: Study, family: Family) -> NotionValue:
     """Return the ε of the predictions less that of the labels. Noise is for equal error rates."""
     prior = _concentration(study)
     selected, labelled = study.events("selection", family), study.events("label", family)
@@ -83,13 +83,13 @@ def bias_amplification(study: Study, family: Family) -> Reading:
     )
 
 
-def morina_epsilon(study: Study, family: Family, *, rates: tuple[Rate, ...]) -> Reading:
+def morina_epsilon(study: Study, family: Family, *, rates: tuple[Rate, ...]) -> NotionValue:
     """Return the largest log ratio between two subgroups, in any of some rates."""
     smoothing = study.settings.smoothing
     return _epsilon(study, family, rates, (smoothing, 2 * smoothing))
 
 
-def elift(study: Study, family: Family) -> Reading:
+def elift(study: Study, family: Family) -> NotionValue:
     """Return the largest |ln(P(label | subgroup) / P(label))|."""
     events = study.events("label", family)
     prior = (study.settings.smoothing, 2 * study.settings.smoothing)
@@ -102,7 +102,7 @@ def elift(study: Study, family: Family) -> Reading:
         lifts = np.abs(np.log(smoothed_rates(events.hits, events.totals, prior) / overall))
         draws = largest(np.abs(np.log(drawn / overall[:, None])), axis=(0, 1))
     subgroup, class_ = peak(lifts)
-    return Reading(
+    return NotionValue(
         value=float(lifts[subgroup, class_]),
         by_class=largest(lifts),
         class_=class_,
@@ -112,7 +112,7 @@ def elift(study: Study, family: Family) -> Reading:
     )
 
 
-def min_max_ratio(study: Study, family: Family, *, rates: tuple[Rate, ...]) -> Reading:
+def min_max_ratio(study: Study, family: Family, *, rates: tuple[Rate, ...]) -> NotionValue:
     """Return the lowest rate over the highest, in the worst of some rates."""
     reading = _epsilon(study, family, rates, (0.0, 0.0))
     assert reading.low is not None and reading.high is not None and reading.by_class is not None
@@ -129,14 +129,14 @@ def min_max_ratio(study: Study, family: Family, *, rates: tuple[Rate, ...]) -> R
     )
 
 
-def worst_accuracy(study: Study, family: Family) -> Reading:
+def worst_accuracy(study: Study, family: Family) -> NotionValue:
     """Return the lowest accuracy of any subgroup."""
     events = study.events("accuracy", family)
     accuracy = ratio(events.hits, events.totals)
     subgroup, _ = peak(-accuracy)
     effects = study.effects(family)
     x, n = events.hits / effects, events.totals / effects
-    return Reading(
+    return NotionValue(
         value=float(accuracy[subgroup, 0]),
         low=float(clopper_pearson(x, n, tail=ALPHA)[0].min()),
         high=float(clopper_pearson(x, n, tail=study.alpha / np.count_nonzero(n))[1].min()),
@@ -159,7 +159,7 @@ def _of_labels(study: Study, family: Family, prior: tuple[float, float]) -> floa
 
 def _epsilon(
     study: Study, family: Family, rates: tuple[Rate, ...], prior: tuple[float, float]
-) -> Reading:
+) -> NotionValue:
     """Return the widest log range in any of some rates, with bounds on the unsmoothed truth."""
     events = [study.events(rate, family) for rate in rates]
     # Side by side, the rates of each kind are just more classes.
@@ -184,7 +184,7 @@ def _epsilon(
     )
 
 
-def _widest(family: Family, events: Events, prior: tuple[float, float]) -> Reading:
+def _widest(family: Family, events: Events, prior: tuple[float, float]) -> NotionValue:
     rates = smoothed_rates(events.hits, events.totals, prior)
     by_class = log_range(rates)
     if np.isnan(by_class).all() and (np.count_nonzero(events.totals, axis=0) >= 2).any():
@@ -192,7 +192,7 @@ def _widest(family: Family, events: Events, prior: tuple[float, float]) -> Readi
     (class_,) = peak(by_class)
     lowest, highest = int(np.nanargmin(rates[:, class_])), int(np.nanargmax(rates[:, class_]))
     drawn = smoothed_rates(events.drawn, events.totals[..., None], prior)
-    return Reading(
+    return NotionValue(
         value=float(by_class[class_]),
         by_class=by_class,
         class_=class_,

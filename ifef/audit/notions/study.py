@@ -12,14 +12,14 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ifef.audit.groups import group_rows
-from ifef.audit.intervals import ALPHA, ratio
+from ifef.audit.cells.groups import group_rows
 from ifef.audit.notions.families import Family
-from ifef.audit.notions.notion import Settings
-from ifef.audit.probabilities import BINS, probability_bins, scored_rows
+from ifef.audit.notions.notion import NotionSettings
 from ifef.core.arrays import Floats, Ints
-from ifef.core.predictions import Predictions
-from ifef.core.workers import slices
+from ifef.core.evidence.predictions import Predictions
+from ifef.core.parallel import slices
+from ifef.stats.intervals import ALPHA, ratio
+from ifef.stats.probabilities import BINS, probability_bins, scored_rows
 
 Rate: TypeAlias = Literal["label", "selection", "true_positive", "false_positive", "accuracy"]
 
@@ -75,14 +75,14 @@ class Study:
         by: Sequence[str],
         *,
         class_: int | None = None,
-        settings: Settings | None = None,
+        settings: NotionSettings | None = None,
         seed: int = 0,
         alpha: float = ALPHA,
         cluster: Ints | None = None,
     ) -> None:
         self.predictions = predictions
         self.groups = group_rows(predictions, by)
-        self.settings = settings or Settings()
+        self.settings = settings or NotionSettings()
         self.seed, self.alpha, self._cluster = seed, alpha, cluster
         count = len(predictions.classes)
         occurs = np.bincount(predictions.y_true, minlength=count) > 0

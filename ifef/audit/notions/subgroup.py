@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ifef.audit.bounds import largest
-from ifef.audit.intervals import ALPHA, clopper_pearson, ratio, wilson
 from ifef.audit.notions.families import Family
-from ifef.audit.notions.reading import Reading, peak
 from ifef.audit.notions.study import Events, Rate, Study, design_effect
+from ifef.audit.notions.value import NotionValue, peak
 from ifef.core.arrays import Floats
+from ifef.stats.bounds import largest
+from ifef.stats.intervals import ALPHA, clopper_pearson, ratio, wilson
 
 _SHORTLIST = 50
 """Exact limits are slow, and any few subgroups give a valid lower bound, so the likeliest do."""
@@ -18,7 +18,7 @@ def weighted_gaps(hits: Floats, totals: Floats, overall: Floats, rows: float) ->
     return (hits - totals * overall) / rows
 
 
-def subgroup_fairness(study: Study, family: Family, *, rate: Rate) -> Reading:
+def subgroup_fairness(study: Study, family: Family, *, rate: Rate) -> NotionValue:
     """Return the largest weighted gap between a subgroup's rate and everyone's."""
     rows = len(study.predictions)
     events = study.events(rate, family)
@@ -37,7 +37,7 @@ def subgroup_fairness(study: Study, family: Family, *, rate: Rate) -> Reading:
     if rate == "true_positive":
         inside, outside = 1 - inside, 1 - outside
     low, high = _bounds(study, family, events, all_hits, all_totals)
-    return Reading(
+    return NotionValue(
         value=float(scores[subgroup, class_]),
         low=low,
         high=high,

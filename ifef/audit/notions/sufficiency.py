@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ifef.audit.intervals import ratio
 from ifef.audit.notions.families import Family
-from ifef.audit.notions.reading import NO_PAIR, Reading, peak
 from ifef.audit.notions.study import Study, UndefinedError, count_draws
+from ifef.audit.notions.value import NO_PAIR, NotionValue, peak
 from ifef.core.arrays import Floats
+from ifef.stats.intervals import ratio
 
 _BINS = 5
 
 
-def sufficiency_gap(study: Study, family: Family) -> Reading:
+def sufficiency_gap(study: Study, family: Family) -> NotionValue:
     """Return Σ P(subgroup, bin) × |P(label | bin) − P(label | subgroup, bin)| for the worst class.
 
     The sum runs over subgroups that do not overlap, so a family with several such sets gives the
@@ -39,7 +39,7 @@ def sufficiency_gap(study: Study, family: Family) -> Reading:
     drawn = shares(study.binomial(rows, pooled, draws, "sufficiency"))
     if len(study.predictions.classes) == 2:
         drawn = drawn[:, -1:]
-    return Reading(
+    return NotionValue(
         value=float(gaps[worst, class_]),
         by_class=gaps.max(axis=0),
         class_=class_,

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from ifef.audit.contrasts import exact_tail
-from ifef.audit.groups import Groups
-from ifef.audit.intervals import ALPHA, ratio, z_score
+from ifef.audit.cells.groups import Groups
 from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.estimates import Estimate
+from ifef.stats.contrasts import exact_tail
+from ifef.stats.intervals import ALPHA, ratio, z_score
 
 _LEAST_INFORMATION = 3.0
 """In rows. With less left after adjustment, a rule is the same thing as what it is adjusted for."""
@@ -24,7 +24,7 @@ _ROWS_A_CELL = 5
 
 
 @dataclass(frozen=True)
-class Outcome:
+class HoldoutResult:
     """A rule's counts and its test, before any correction for the other rules."""
 
     rows: int
@@ -40,7 +40,7 @@ def fisher_greater(errors: int, rows: int, all_errors: int, all_rows: int) -> fl
     return min(1.0, exact_tail(*one_stratum))
 
 
-class Jury:
+class HoldoutTest:
     """The confirming rows, pooled into units that share a cell and their set of rules."""
 
     def __init__(
@@ -67,7 +67,7 @@ class Jury:
         self._sizes = np.bincount(self._unit).astype(np.float64)
         self._wrong = np.bincount(self._unit[errors], minlength=len(units)).astype(np.float64)
 
-    def test(self, index: int, *, within_cells: bool) -> Outcome:
+    def test(self, index: int, *, within_cells: bool) -> HoldoutResult:
         """Test a rule, comparing within cells if asked and if the cells are large enough."""
         sizes, wrong, member = self._sizes, self._wrong, self._members[index]
         rows, errors, total = (
@@ -82,14 +82,14 @@ class Jury:
         information = float((sizes * exposure**2).sum())
         freedom = total - sum(np.count_nonzero(np.bincount(each)) - 1 for each in factors) - 1
         if information < _LEAST_INFORMATION or freedom <= 0:
-            return Outcome(rows, errors, Estimate(None), 1.0)
+            return HoldoutResult(rows, errors, Estimate(None), 1.0)
 
         fitted = wrong / sizes - _residual(wrong / sizes, sizes, factors)
         score = float((exposure * (wrong - sizes * fitted)).sum())
         squares = wrong * (1 - fitted) ** 2 + (sizes - wrong) * fitted**2
         variance = float((exposure**2 * squares).sum())
         if variance < 1e-9:
-            return Outcome(rows, errors, Estimate(None), 1.0)
+            return HoldoutResult(rows, errors, Estimate(None), 1.0)
         design_effect = 1.0
         if self._cluster is not None:
             parts = exposure[self._unit] * (self._errors - fitted[self._unit])
@@ -99,7 +99,7 @@ class Jury:
         effect = np.clip(np.array([score, score - margin, score + margin]) / information, -1, 1)
         exact = fisher_greater(errors, rows, int(wrong.sum()), int(total))
         p_value = max(exact, float(ndtr(-score / deviation)))
-        return Outcome(rows, errors, Estimate.of(*effect), p_value, design_effect)
+        return HoldoutResult(rows, errors, Estimate.of(*effect), p_value, design_effect)
 
 
 def _distinct(keys: Ints) -> tuple[Ints, Ints]:

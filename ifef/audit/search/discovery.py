@@ -7,17 +7,17 @@ from itertools import repeat
 
 import numpy as np
 
-from ifef.audit.groups import Groups, group_rows
-from ifef.audit.intervals import ALPHA, holm, rate
-from ifef.audit.search.clusters import Member, assign_clusters, describe_clusters
-from ifef.audit.search.confirmation import Jury, Outcome
+from ifef.audit.cells.groups import Groups, group_rows
+from ifef.audit.search.confirmation import HoldoutResult, HoldoutTest
+from ifef.audit.search.kmeans import Member, assign_clusters, describe_clusters
 from ifef.audit.search.lattice import LEAST_ROWS, Lattice
 from ifef.audit.search.proposals import Proposal, propose
 from ifef.audit.search.rules import Conjunction
 from ifef.audit.search.slices import Found, Search, Slice
 from ifef.core.arrays import Bools, Ints
-from ifef.core.predictions import Predictions
-from ifef.core.text import listing
+from ifef.core.evidence.predictions import Predictions
+from ifef.core.formatting import listing
+from ifef.stats.intervals import ALPHA, holm, rate
 
 _MOST_SEARCHED = 50_000
 """Enough to see a slice of one row in 2,000. A larger table confirms on all its other rows."""
@@ -116,7 +116,7 @@ def _confirm(
         return ()
     members = [each.region.rows(table) for each in proposals]
     errors = ~table.correct[confirming]
-    jury = Jury(
+    jury = HoldoutTest(
         errors,
         table.y_true[confirming],
         replace(groups, index=groups.index[confirming]),
@@ -144,7 +144,9 @@ def _is_of_cells(proposal: Proposal, groups: Groups) -> bool:
     )
 
 
-def _slice(proposal: Proposal, outcome: Outcome, errors: Bools, examples: Sequence[int]) -> Slice:
+def _slice(
+    proposal: Proposal, outcome: HoldoutResult, errors: Bools, examples: Sequence[int]
+) -> Slice:
     region = proposal.region
     rest, hits = len(errors) - outcome.rows, outcome.rows - outcome.errors
     rest_hits = len(errors) - np.count_nonzero(errors) - hits

@@ -13,8 +13,8 @@ from scipy.special import rel_entr
 
 from ifef.audit.search.rules import Conjunction, Term
 from ifef.core.arrays import Bools, Floats, Ints
-from ifef.core.columns import MISSING
-from ifef.core.predictions import Predictions
+from ifef.core.evidence.columns import MISSING
+from ifef.core.evidence.predictions import Predictions
 
 Rule: TypeAlias = tuple[int, ...]
 """The numbers of a rule's terms, ascending."""

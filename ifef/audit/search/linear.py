@@ -11,7 +11,7 @@ import numpy as np
 from ifef.audit.search.lattice import Lattice, Sums
 from ifef.audit.search.rules import Term
 from ifef.core.arrays import Bools, Floats
-from ifef.core.predictions import Predictions
+from ifef.core.evidence.predictions import Predictions
 
 _MOST_WEIGHTS = 4
 """More would not read as a rule."""

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ifef.audit.intervals import ratio
 from ifef.audit.search.lattice import Lattice, Rule, extended
 from ifef.audit.search.rules import Conjunction, Region, Term
 from ifef.core.arrays import Bools, Floats, Ints
+from ifef.stats.intervals import ratio
 
 _SAME_ROWS = 0.5
 """Two rules say the same if at least this share of the rows in either is in both."""

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from ifef.core.arrays import Bools
-from ifef.core.predictions import Predictions
+from ifef.core.evidence.predictions import Predictions
 
 
 class Region(Protocol):

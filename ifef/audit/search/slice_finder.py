@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import stdtr
 
-from ifef.audit.intervals import ALPHA
 from ifef.audit.search.lattice import MOST_TERMS, Lattice, Rule, Sums, extended
 from ifef.core.arrays import Floats
+from ifef.stats.intervals import ALPHA
 
 LEAST_EFFECT_SIZE = 0.4
 _MOST_ACCEPTED = 10

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ifef.audit.finding import Finding
+from ifef.audit.findings.finding import Finding
 from ifef.audit.search.rules import Term
 from ifef.core.estimates import Estimate
-from ifef.core.formats import percent, points
+from ifef.core.formatting import percent, points
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from ifef.core.arrays import Bools, Floats, Ints, Pixels, Texts
-from ifef.core.columns import Categorical
-from ifef.core.evidence import Skipped
-from ifef.data.attributes import DEFAULT_SETTINGS, AttributeSettings, attribute_names
-from ifef.data.images import UnreadableImageError, decode_image, decode_mask
-from ifef.data.locations import join, read_file
-from ifef.data.names import respelt
+from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.evidence import Skipped
+from ifef.data.attributes.measure import DEFAULT_SETTINGS, AttributeSettings, attribute_names
+from ifef.data.datasets.locations import join, read_file
+from ifef.data.images.decode import UnreadableImageError, decode_image, decode_mask
+from ifef.data.names import match_spelling
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -108,7 +108,7 @@ class Dataset:
 
     def spelt_as(self, names: Sequence[str]) -> "Dataset":
         """Return the dataset with a column such as ``Site`` renamed to the ``site`` asked for."""
-        spelling = respelt([*self.attributes, *self.scores], names)
+        spelling = match_spelling([*self.attributes, *self.scores], names)
         return replace(
             self,
             attributes={spelling[name]: column for name, column in self.attributes.items()},

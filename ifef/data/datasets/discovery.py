@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ifef.core.columns import MISSING, Categorical
 from ifef.core.errors import InputError
-from ifef.core.evidence import Skipped
-from ifef.core.text import counted, listing
+from ifef.core.evidence.columns import MISSING, Categorical
+from ifef.core.evidence.evidence import Skipped
+from ifef.core.formatting import counted, listing
 from ifef.data.datasets.dataset import Dataset
 from ifef.data.datasets.layout import (
     METADATA_FILES,
@@ -20,15 +20,15 @@ from ifef.data.datasets.layout import (
     may_be_image,
     note_on_others,
 )
+from ifef.data.datasets.locations import Listing, list_folder, tidy
 from ifef.data.limits import MAX_CLASSES
-from ifef.data.locations import Listing, list_folder, tidy
 from ifef.data.names import one_spelling
 
 _LAYOUT = "Put the images in one folder for each class, or add a metadata.csv with file_name,label."
 
 
 @dataclass
-class Survey:
+class FolderScan:
     """What is known of a folder while its files are being sorted out."""
 
     location: str
@@ -72,10 +72,10 @@ def class_folder(path: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _class_name(folder: str) -> str:
-    return unicodedata.normalize("NFC", legible(folder)).strip() or folder
+    return unicodedata.normalize("NFC", decode_filename(folder)).strip() or folder
 
 
-def legible(path: str) -> str:
+def decode_filename(path: str) -> str:
     """Return a name as text. Bytes that are not UTF-8 are read as Windows-1252."""
     if path.isascii():
         return path
@@ -83,12 +83,12 @@ def legible(path: str) -> str:
         path.encode()
     except UnicodeEncodeError:
         if "/" in path:
-            return "/".join(map(legible, path.split("/")))
+            return "/".join(map(decode_filename, path.split("/")))
         return os.fsencode(path).decode("cp1252", errors="backslashreplace")
     return path
 
 
-def _survey(folder: str) -> Survey:
+def _survey(folder: str) -> FolderScan:
     found = list_folder(folder, deep=True)
     images, others = [], []
     for path in found.files:
@@ -97,16 +97,16 @@ def _survey(folder: str) -> Survey:
         elif "/" in path:
             others.append(path)
     label_of = {path: label for path in images if (label := class_folder(path))}
-    survey = Survey(folder, found, images, label_of, notes=note_on_others(others))
+    survey = FolderScan(folder, found, images, label_of, notes=note_on_others(others))
     for path, reason in sorted(found.lost.items()):
         if may_be_image(path):
-            survey.skipped.append(Skipped(legible(path), reason, class_folder(path)))
+            survey.skipped.append(Skipped(decode_filename(path), reason, class_folder(path)))
     # A folder that holds only other things, such as annotations/, is no class.
     occupied = {path.partition("/")[0] for path in found.files}
     empty = [name for name in found.folders if "/" not in name and name not in occupied]
     survey.empty_classes = [_class_name(name) for name in empty]
     unread = [
-        legible(path)
+        decode_filename(path)
         for path in (*others, *(path for path in found.files if "/" not in path))
         if "metadata" in path.rpartition("/")[2].lower() and path.lower() not in METADATA_FILES
     ]
@@ -118,7 +118,7 @@ def _survey(folder: str) -> Survey:
     return survey
 
 
-def _assemble(survey: Survey, labelled: bool) -> Dataset:
+def _assemble(survey: FolderScan, labelled: bool) -> Dataset:
     label_of, skipped = survey.label_of, survey.skipped
     kept = [path for path in survey.images if path in label_of or not labelled]
     if not survey.images:
@@ -128,7 +128,7 @@ def _assemble(survey: Survey, labelled: bool) -> Dataset:
         raise InputError(f"The images in {survey.location} have no labels.\n{_LAYOUT}")
     if labelled:
         reason = "has no label: it is in no class's folder, and no metadata gives one"
-        skipped += [Skipped(legible(x), reason) for x in survey.images if x not in label_of]
+        skipped += [Skipped(decode_filename(x), reason) for x in survey.images if x not in label_of]
     names = sorted({*(label_of.get(path, MISSING) for path in kept), *survey.empty_classes})
     if len(names) > MAX_CLASSES and labelled:
         raise InputError(
@@ -137,7 +137,7 @@ def _assemble(survey: Survey, labelled: bool) -> Dataset:
         )
     code_of = {name: code for code, name in enumerate(names)}
     codes = np.array([code_of[label_of.get(path, MISSING)] for path in kept], dtype=np.int32)
-    files = [legible(path) for path in kept]
+    files = [decode_filename(path) for path in kept]
     dataset = Dataset(
         location=survey.location,
         files=np.array(files, dtype=object),

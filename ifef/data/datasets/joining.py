@@ -9,30 +9,30 @@ from pathlib import Path
 import numpy as np
 
 from ifef.core.arrays import Floats, Ints, Texts
-from ifef.core.columns import MISSING, Categorical
 from ifef.core.errors import InputError
-from ifef.core.evidence import Skipped
-from ifef.core.predictions import AUDIT_COLUMNS
-from ifef.core.text import counted, listing
-from ifef.data.attributes import attribute_names
+from ifef.core.evidence.columns import MISSING, Categorical
+from ifef.core.evidence.evidence import Skipped
+from ifef.core.evidence.predictions import AUDIT_COLUMNS
+from ifef.core.formatting import counted, listing
+from ifef.data.attributes.measure import attribute_names
 from ifef.data.datasets import metadata as tables
 from ifef.data.datasets.dataset import Dataset
-from ifef.data.datasets.discovery import Survey, class_folder, legible
+from ifef.data.datasets.discovery import FolderScan, class_folder, decode_filename
 from ifef.data.datasets.layout import SPLITS
 from ifef.data.datasets.metadata import FileIndex, Metadata
-from ifef.data.names import NameIndex, one_spelling, respelt
+from ifef.data.names import NameIndex, match_spelling, one_spelling
 from ifef.data.tables import Table, spelling_warnings
 
 
-def join_metadata(survey: Survey, root: str) -> Callable[[Dataset], Dataset]:
+def join_metadata(survey: FolderScan, root: str) -> Callable[[Dataset], Dataset]:
     """Settle the survey's images and labels. Return the step that adds the other columns."""
     metadata = tables.find_metadata(survey.location, survey.found.files)
     metadata = metadata or tables.find_shared_metadata(root, survey.location)
     assert metadata is not None
     table = metadata.table
     survey.notes += table.notes
-    stored = {legible(path): path for path in survey.found.files}
-    images = list(map(legible, survey.images))
+    stored = {decode_filename(path): path for path in survey.found.files}
+    images = list(map(decode_filename, survey.images))
     boxes = tables.read_boxes(table)
     masks = _find_masks(metadata, FileIndex(survey.location, stored, images), survey, root)
     mask_files = set(() if masks is None else masks) - {""}
@@ -42,7 +42,9 @@ def join_metadata(survey: Survey, root: str) -> Callable[[Dataset], Dataset]:
     _set_masks_aside(survey, {stored[mask] for mask in mask_files if mask in stored}, row_of)
     if labels is not None:
         _relabel(survey, row_of, labels, table)
-    unlisted = [legible(x) for x in survey.images if x not in row_of and x in survey.label_of]
+    unlisted = [
+        decode_filename(x) for x in survey.images if x not in row_of and x in survey.label_of
+    ]
     if unlisted:
         survey.warnings.append(
             f"{table.source} has no row for {counted(len(unlisted), 'image')} "
@@ -64,7 +66,7 @@ def join_metadata(survey: Survey, root: str) -> Callable[[Dataset], Dataset]:
 
 
 def _match(
-    metadata: Metadata, index: FileIndex, labels: list[str] | None, survey: Survey
+    metadata: Metadata, index: FileIndex, labels: list[str] | None, survey: FolderScan
 ) -> dict[str, int]:
     """Return each file's row. A row with no file is skipped."""
     table, lost = metadata.table, {each.file for each in survey.skipped}
@@ -90,7 +92,7 @@ def _match(
             )
     if not row_of and not lost:
         example = f" The first is {metadata.paths[0]!r}." if len(table) else ""
-        real = f", as in {legible(survey.images[0])}" if survey.images else ""
+        real = f", as in {decode_filename(survey.images[0])}" if survey.images else ""
         raise InputError(
             f"No row of {table.source} names a file in {survey.location}.{example}\n"
             f"Give each path from the table's folder{real}."
@@ -104,7 +106,7 @@ def _match(
     return row_of
 
 
-def _read_labels(table: Table, survey: Survey) -> list[str] | None:
+def _read_labels(table: Table, survey: FolderScan) -> list[str] | None:
     """Return each row's label, spelt as its folder is, or else as most rows spell it."""
     name = table.find(*tables.LABEL_COLUMNS)
     if name is None:
@@ -122,12 +124,12 @@ def _read_labels(table: Table, survey: Survey) -> list[str] | None:
     return [spelling.get(label, "") for label in written]
 
 
-def _relabel(survey: Survey, row_of: dict[str, int], labels: list[str], table: Table) -> None:
+def _relabel(survey: FolderScan, row_of: dict[str, int], labels: list[str], table: Table) -> None:
     """The table's label wins. A folder is a label only if folders and table mostly agree."""
     given = {path: labels[row] for path, row in row_of.items() if labels[row]}
     classes = set(given.values())
     in_class = [path for path in given if survey.label_of.get(path) in classes]
-    moved = [legible(path) for path in in_class if survey.label_of[path] != given[path]]
+    moved = [decode_filename(path) for path in in_class if survey.label_of[path] != given[path]]
     if moved:
         survey.warnings.append(
             f"{table.source} gives {counted(len(moved), 'image')} another label than the folder "
@@ -138,7 +140,9 @@ def _relabel(survey: Survey, row_of: dict[str, int], labels: list[str], table: T
     survey.label_of |= given
 
 
-def _find_masks(metadata: Metadata, index: FileIndex, survey: Survey, root: str) -> Texts | None:
+def _find_masks(
+    metadata: Metadata, index: FileIndex, survey: FolderScan, root: str
+) -> Texts | None:
     """Return each row's mask, relative to the split. It may lie anywhere under the root."""
     name = mask_column(metadata.table)
     if name is None:
@@ -176,7 +180,7 @@ def mask_column(table: Table) -> str | None:
     return name if not cells or any("." in cell[:-2] for cell in cells) else None
 
 
-def _set_masks_aside(survey: Survey, masks: set[str], listed: Collection[str]) -> None:
+def _set_masks_aside(survey: FolderScan, masks: set[str], listed: Collection[str]) -> None:
     """Keep the listed files, and the other images that are not masks or in a folder of masks."""
     folders = set(map(class_folder, masks)) - set(map(survey.label_of.get, listed)) - {None}
     others = [x for x in survey.images if x not in masks and survey.label_of.get(x) not in folders]
@@ -190,7 +194,7 @@ def _with_attributes(dataset: Dataset, table: Table, rows: Ints) -> Dataset:
     used |= {*tables.box_columns(table), *table.unnamed}
     attributes, scores = table.split_columns(name for name in table.names if name not in used)
     measured = attribute_names(boxes=bool(tables.box_columns(table)))
-    spelling = respelt([*attributes, *scores], (*measured, *AUDIT_COLUMNS))
+    spelling = match_spelling([*attributes, *scores], (*measured, *AUDIT_COLUMNS))
     notes = list(dataset.notes)
     for name, known in spelling.items():
         if known in measured or known in AUDIT_COLUMNS:

@@ -4,9 +4,9 @@ from collections import Counter
 from pathlib import Path
 
 from ifef.core.errors import InputError
-from ifef.core.text import counted, listing
-from ifef.data.images import image_format
-from ifef.data.locations import is_url, join, list_folder, tidy
+from ifef.core.formatting import counted, listing
+from ifef.data.datasets.locations import is_url, join, list_folder, tidy
+from ifef.data.images.decode import image_format
 
 SPLITS = {
     "train": ("train", "training"),

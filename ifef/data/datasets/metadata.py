@@ -11,12 +11,12 @@ import numpy as np
 
 from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.errors import InputError
-from ifef.core.text import listing
+from ifef.core.formatting import listing
 from ifef.data.datasets.layout import METADATA_FILES, SPLITS
+from ifef.data.datasets.locations import folder_name, is_url, join, list_folder, read_file
 from ifef.data.limits import MAX_TABLE_BYTES
-from ifef.data.locations import folder_name, is_url, join, list_folder, read_file
 from ifef.data.tables import Table, parse_table, read_table
-from ifef.data.texts import gunzip
+from ifef.data.text import gunzip
 
 FILE_COLUMNS = ("file_name", "filename", "file", "file_path", "filepath", "path", "image")
 LABEL_COLUMNS = ("label", "class")

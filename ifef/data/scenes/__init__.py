@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 
 from ifef.core.arrays import Bools, Pixels
-from ifef.core.files import write_file, writing_to
 from ifef.core.progress import track
+from ifef.core.storage.files import write_file, writing_to
 from ifef.data.scenes.figures import FIGURES
 from ifef.data.scenes.rooms import SIDE, draw_room, light
 

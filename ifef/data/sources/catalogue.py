@@ -11,11 +11,11 @@ import numpy as np
 
 from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.errors import InputError
-from ifef.core.evidence import Skipped
-from ifef.core.text import listing, suggestion
-from ifef.data.images import UnreadableImageError, read_image_bytes
-from ifef.data.locations import list_folder
-from ifef.data.names import NameIndex, fold, natural_key
+from ifef.core.evidence.evidence import Skipped
+from ifef.core.formatting import listing, suggestion
+from ifef.data.datasets.locations import list_folder
+from ifef.data.images.decode import UnreadableImageError, read_image_bytes
+from ifef.data.names import NameIndex, natural_key, normalise_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +67,10 @@ class Request:
                 if member in joins:
                     raise InputError(f"--classes uses {member!r} twice.\nName each class once.")
                 joins[member] = names.setdefault(name.strip(), len(names))
-        spellings = Counter(map(fold, names))
-        if twins := sorted((name for name in names if spellings[fold(name)] > 1), key=fold):
+        spellings = Counter(map(normalise_name, names))
+        if twins := sorted(
+            (name for name in names if spellings[normalise_name(name)] > 1), key=normalise_name
+        ):
             raise InputError(
                 f"The classes {listing(twins)} differ only in spelling.\n"
                 f"Merge them in --classes, as in {twins[0]}={'+'.join(twins[:2])}, or rename one."
@@ -79,7 +81,7 @@ class Request:
 def _find(name: str, choices: Sequence[str], kind: str, index: NameIndex | None = None) -> int:
     place = (index or NameIndex(choices)).find(name)
     if place is None:
-        containing = [each for each in choices if fold(name) in fold(each)]
+        containing = [each for each in choices if normalise_name(name) in normalise_name(each)]
         raise InputError(
             f"The source has no {kind} {name!r}.{suggestion(name, choices)}\n"
             f"Choose from: {listing(containing or choices, most=25)}."

@@ -11,8 +11,8 @@ import numpy as np
 
 from ifef.core.arrays import Bools
 from ifef.core.errors import InputError
-from ifef.core.records import from_plain
-from ifef.data.images import UnreadableImageError
+from ifef.core.storage.records import from_plain
+from ifef.data.images.decode import UnreadableImageError
 from ifef.data.limits import MAX_PIXELS, MAX_TABLE_BYTES
 from ifef.data.sources.catalogue import (
     Catalogue,
@@ -22,7 +22,7 @@ from ifef.data.sources.catalogue import (
     find_files,
     read_photo,
 )
-from ifef.data.texts import decode_text, parse_json, read_payload
+from ifef.data.text import decode_text, parse_json, read_payload
 
 _REMEDY = "Give COCO instance annotations, with images, annotations and categories."
 _OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")

@@ -10,7 +10,7 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from ifef.core.errors import UnavailableError
-from ifef.core.files import flush, writing_to
+from ifef.core.storage.files import flush, writing_to
 from ifef.core.version import __version__
 
 WAITS_S = (1.0, 2.0, 4.0, 8.0, 15.0)

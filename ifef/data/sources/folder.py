@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ifef.core.columns import MISSING
-from ifef.data.images import UnreadableImageError, decode_mask
-from ifef.data.pooling import UNSPLIT, column_text, pool_splits
+from ifef.core.evidence.columns import MISSING
+from ifef.data.datasets.pooling import UNSPLIT, column_text, pool_splits
+from ifef.data.images.decode import UnreadableImageError, decode_mask
 from ifef.data.sources.catalogue import Catalogue, Objects, Original, Request
 
 

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from ifef.core.arrays import Floats, Ints
-from ifef.data.duplicates import group_duplicates, join_rows
-from ifef.data.locations import is_clutter
+from ifef.data.datasets.locations import is_clutter
+from ifef.data.images.duplicates import group_duplicates, join_rows
 from ifef.data.sources.catalogue import Catalogue
 from ifef.data.tables import write_csv
 

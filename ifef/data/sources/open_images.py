@@ -14,7 +14,7 @@ from ifef.core.errors import InputError
 from ifef.core.progress import track
 from ifef.data.sources.catalogue import Catalogue, Objects, Original, Request
 from ifef.data.sources.open_images_files import Subset, local_copy, remote_copy
-from ifef.data.texts import parse_json, read_text
+from ifef.data.text import parse_json, read_text
 
 _CORNERS = ("XMin", "YMin", "XMax", "YMax")
 _FLAGS = ("IsGroupOf", "IsDepiction", "IsInside")

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ifef.core.cache import cache_folder
 from ifef.core.errors import InputError
-from ifef.core.files import writing_to
 from ifef.core.progress import log, track
-from ifef.data.images import UnreadableImageError, read_image_bytes
+from ifef.core.storage.cache import cache_folder
+from ifef.core.storage.files import writing_to
+from ifef.data.images.decode import UnreadableImageError, read_image_bytes
 from ifef.data.sources.catalogue import Request, find_files
 from ifef.data.sources.download import NotOnServerError, download
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ifef.core.evidence import Skipped
+from ifef.core.evidence.evidence import Skipped
 from ifef.core.version import __version__
 from ifef.data.sources.catalogue import Request
 
@@ -10,7 +10,7 @@ PREPARATION_FORMAT = 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Request):
+class PrepareSettings(Request):
     """Everything that decides which images are taken, and where each goes."""
 
     kind: str
@@ -30,7 +30,7 @@ class Preparation:
     format: int = PREPARATION_FORMAT
     ifef_version: str = __version__
     out: str
-    settings: Settings
+    settings: PrepareSettings
     annotations_sha256: str
     """Of the names, labels and boxes that the source offered."""
     images: dict[str, dict[str, int]]

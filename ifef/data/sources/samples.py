@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 
 from ifef.core.arrays import Bools, Floats, Pixels
-from ifef.core.digests import digest
-from ifef.data.duplicates import fingerprint
-from ifef.data.images import UnreadableImageError, decode_image, image_format
+from ifef.core.storage.digests import digest
+from ifef.data.images.decode import UnreadableImageError, decode_image, image_format
+from ifef.data.images.duplicates import fingerprint
 from ifef.data.sources.catalogue import Original
 
 MARGIN = 0.25

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ifef.core.errors import InputError
-from ifef.core.files import writing_to
+from ifef.core.storage.files import writing_to
 
 
 @contextmanager

@@ -10,9 +10,9 @@ import numpy as np
 
 from ifef.core.arrays import Bools, Ints
 from ifef.core.errors import InputError
-from ifef.core.evidence import Skipped
+from ifef.core.evidence.evidence import Skipped
 from ifef.core.progress import track
-from ifef.data.images import UnreadableImageError, decode_image, read_image_bytes
+from ifef.data.images.decode import UnreadableImageError, decode_image, read_image_bytes
 from ifef.data.sources.catalogue import (
     Catalogue,
     Objects,
@@ -21,7 +21,7 @@ from ifef.data.sources.catalogue import (
     find_files,
     read_photo,
 )
-from ifef.data.texts import read_text
+from ifef.data.text import read_text
 
 _CLASSES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair"),

@@ -11,11 +11,11 @@ import pyarrow.csv
 
 from ifef.core.arrays import Ints
 from ifef.core.errors import InputError
-from ifef.core.evidence import Skipped
-from ifef.core.text import counted
-from ifef.data.dialects import ONE_COLUMN, Dialect, Record, records, sniff
+from ifef.core.evidence.evidence import Skipped
+from ifef.core.formatting import counted
 from ifef.data.limits import MAX_COLUMNS
 from ifef.data.tables import values
+from ifef.data.tables.dialects import ONE_COLUMN, Dialect, Record, records, sniff
 
 _SAMPLE_BYTES = 1 << 16
 _BLOCK_BYTES = 1 << 22

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from ifef.core.errors import InputError
-from ifef.core.text import listing
+from ifef.core.formatting import listing
 from ifef.data.limits import MAX_TABLE_BYTES, size_name
 from ifef.data.tables import values
 from ifef.data.tables.delimited import Cells, read_delimited
 from ifef.data.tables.table import Table
-from ifef.data.texts import decode_text, parse_json, read_payload, without_comments
+from ifef.data.text import decode_text, parse_json, read_payload, without_comments
 
 _JSON = re.compile(rb'\s*((//|# ).*\n\s*)*(\[\s*)?\{\s*["}]')
 _INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__|")

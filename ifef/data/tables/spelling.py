@@ -2,9 +2,9 @@
 
 import re
 
-from ifef.core.columns import MISSING, Categorical
-from ifef.core.text import listing
-from ifef.data.names import fold
+from ifef.core.evidence.columns import MISSING, Categorical
+from ifef.core.formatting import listing
+from ifef.data.names import normalise_name
 from ifef.data.tables.table import MOST_NAMED_NUMBERS
 
 _MOST_LEVELS = 2_000
@@ -19,7 +19,7 @@ def spelling_warnings(attributes: dict[str, Categorical]) -> list[str]:
             continue
         spellings: dict[str, list[str]] = {}
         for level in column.levels:
-            spellings.setdefault(fold(level), []).append(repr(level))
+            spellings.setdefault(normalise_name(level), []).append(repr(level))
         alike = [each for each in spellings.values() if len(each) > 1]
         words = [level for level in column.levels if level != MISSING and not _is_numeral(level)]
         if alike:

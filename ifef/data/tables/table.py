@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ifef.core.arrays import Bools, Floats, Ints, Texts
-from ifef.core.columns import Categorical
 from ifef.core.errors import InputError
-from ifef.core.evidence import Skipped
-from ifef.core.text import listing, suggestion
-from ifef.data.names import NameIndex, fold
+from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.evidence import Skipped
+from ifef.core.formatting import listing, suggestion
+from ifef.data.names import NameIndex, normalise_name
 from ifef.data.tables import values
 
 MOST_NAMED_NUMBERS = 12
@@ -63,7 +63,7 @@ class Table:
             position = self._index.find(alias)
             if position is not None:
                 return self.names[position]
-            alike = [name for name in self.names if fold(name) == fold(alias)]
+            alike = [name for name in self.names if normalise_name(name) == normalise_name(alias)]
             if alike:
                 raise InputError(
                     f"{self.source} has the columns {listing(alike)}, which could each be "

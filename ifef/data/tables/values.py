@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ifef.core.arrays import Bools, Floats, Texts
-from ifef.core.columns import MISSING, Categorical
+from ifef.core.evidence.columns import MISSING, Categorical
 from ifef.data.names import natural_key
 
 Column: TypeAlias = Any

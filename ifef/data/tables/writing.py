@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ifef.core.files import write_file
+from ifef.core.storage.files import write_file
 
 _FORMULA = re.compile(r"\s*'*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")

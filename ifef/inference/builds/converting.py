@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ifef.core.errors import IfefError, InputError
-from ifef.inference.sessions import short_cause
+from ifef.inference.runtime.sessions import short_cause
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from ifef.core.arrays import Floats
 from ifef.core.progress import track
 from ifef.inference.builds.folding import fold
 from ifef.inference.builds.quantiser import Feed, Quantiser
-from ifef.inference.providers import Session, open_session
+from ifef.inference.runtime.providers import Session, open_session
 
 Scorer = Callable[[Session, Sequence[Feed]], Floats]
 """Runs the feeds through a session, and returns (images, classes) probabilities."""

@@ -9,7 +9,7 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helpe
 from ifef.core.arrays import Floats
 from ifef.core.errors import InputError
 from ifef.core.progress import track
-from ifef.inference.providers import open_session
+from ifef.inference.runtime.providers import open_session
 
 Feed = Mapping[str, Any]
 

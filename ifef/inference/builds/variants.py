@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ifef.core.errors import InputError
-from ifef.core.text import suggestion
-from ifef.inference.sessions import RUNTIME_NAMES
+from ifef.core.formatting import suggestion
+from ifef.inference.runtime.sessions import RUNTIME_NAMES
 
 PRECISIONS = ("fp32", "fp16", "int8")
 

@@ -13,7 +13,7 @@ from ifef.inference.gradients.reverse import differentiate, sweep
 from ifef.inference.gradients.tape import NoGradientError, Tape
 from ifef.inference.gradients.tracing import simplify, trace
 from ifef.inference.graphs.graph import Graph, Shape
-from ifef.inference.providers import Session, open_session
+from ifef.inference.runtime.providers import Session, open_session
 
 _SEED = "ifef/seed"
 _MOST_WEIGHT_BYTES = 10**9

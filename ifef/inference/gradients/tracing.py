@@ -10,7 +10,7 @@ from ifef.inference.gradients.tape import OPSET, NoGradientError, Tape
 from ifef.inference.graphs.float_graph import float_graph
 from ifef.inference.graphs.graph import Graph, Shape
 from ifef.inference.graphs.simplifying import opset_of, simplified
-from ifef.inference.providers import open_session
+from ifef.inference.runtime.providers import open_session
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -7,7 +7,7 @@ import numpy as np
 
 from ifef.core.arrays import Floats
 from ifef.core.errors import InputError
-from ifef.core.text import listing, suggestion
+from ifef.core.formatting import listing, suggestion
 from ifef.inference.graphs.float_graph import float_graph
 from ifef.inference.graphs.graph import Array, Graph, Node
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from ifef.inference.providers import open_session
+from ifef.inference.runtime.providers import open_session
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -12,7 +12,7 @@ from ifef.inference.classifier import Classifier, open_classifier
 from ifef.inference.gradients.tracing import modern_graph
 from ifef.inference.graphs.features import FEATURES, Head, head_of
 from ifef.inference.graphs.graph import Graph
-from ifef.inference.saliency.gradient_maps import GradientMaps, Reading
+from ifef.inference.saliency.gradient_maps import GradientMaps, SaliencyMaps
 from ifef.inference.saliency.occlusion import occlusion_map
 from ifef.inference.saliency.targets import class_weights, logit_order
 
@@ -48,11 +48,11 @@ class Explainer:
             return "occlusion"
         return "Grad-CAM" if self.gradients.feature_map else "smoothed gradient"
 
-    def read(self, views: Pixels, classes: Ints) -> Reading:
+    def read(self, views: Pixels, classes: Ints) -> SaliencyMaps:
         """Return the saliency of results of ``Classifier.resize``, each for its own class."""
         if self.gradients:
             return self.gradients.read(views, classes)
-        return Reading(self._occlude(views, classes), classes)
+        return SaliencyMaps(self._occlude(views, classes), classes)
 
     def features(self, views: Pixels) -> Floats | None:
         """Return the features, where ``read`` does not and the model has any."""

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ifef.core.arrays import Floats, Ints, Pixels
-from ifef.core.workers import slices
+from ifef.core.parallel import slices
 from ifef.inference.classifier import Classifier
 from ifef.inference.gradients.network import Backward, Network
 from ifef.inference.graphs.features import logits_of
@@ -21,7 +21,7 @@ _SMOOTHING = 0.03
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class SaliencyMaps:
     """What one pass over n images gave."""
 
     maps: Floats
@@ -58,7 +58,7 @@ class GradientMaps:
         order = logit_order(graph, classifier.output.name)
         return cls(classifier, network, backward, order, last_feature_map(network))
 
-    def read(self, views: Pixels, classes: Ints) -> Reading:
+    def read(self, views: Pixels, classes: Ints) -> SaliencyMaps:
         """Return each image's saliency for its class, and its features if they were named."""
         gradients, logits, *features = self._run(self.backward, views, classes)
         colours = np.moveaxis(np.abs(self.classifier.model.input.channels_last(gradients)), -1, 0)
@@ -70,7 +70,7 @@ class GradientMaps:
             output = replace(output, kind="logits")
         predictions = self.classifier.merge(output.probabilities(scores)).argmax(axis=1)
         maps = np.maximum.reduce([np.ascontiguousarray(colour) for colour in colours])
-        return Reading(maps, predictions, features[0] if features else None)
+        return SaliencyMaps(maps, predictions, features[0] if features else None)
 
     def open_overlays(self) -> Backward | None:
         """Open the shorter backward pass that Grad-CAM needs, if the model has a feature map."""

@@ -8,11 +8,11 @@ import numpy as np
 
 from ifef.core.arrays import Floats
 from ifef.core.errors import InputError, require_extra
-from ifef.core.text import inert
-from ifef.core.workers import slices
+from ifef.core.formatting import escape_controls
+from ifef.core.parallel import slices
 from ifef.inference.graphs.features import Head, channel_axis, head_of
 from ifef.inference.graphs.graph import Graph, Shape
-from ifef.inference.providers import open_session
+from ifef.inference.runtime.providers import open_session
 
 Game = Callable[[Floats], Floats]
 """Takes (m, D) rows of 1 for a feature that is present, 0 for one at its mean. Returns m scores."""
@@ -49,7 +49,7 @@ class SampledHead:
             name in graph.inputs for node in nodes for name in node.reads if name != head.features
         ):
             raise InputError(
-                f"The model's scores do not depend on {inert(head.features)} alone.\n"
+                f"The model's scores do not depend on {escape_controls(head.features)} alone.\n"
                 "Give --feature-tensor a tensor that no connection skips."
             )
         count = shape[channel_axis((1, *shape)) - 1]

@@ -10,12 +10,12 @@ from itertools import cycle, islice, product
 
 import numpy as np
 
-from ifef.core.evidence import Run
+from ifef.core.evidence.evidence import Run
 from ifef.core.progress import track
-from ifef.data.images import decode_image
+from ifef.data.images.decode import decode_image
 from ifef.inference.classifier import Classifier
-from ifef.inference.outputs import as_rows
-from ifef.inference.providers import Session
+from ifef.inference.model.outputs import as_rows
+from ifef.inference.runtime.providers import Session
 from ifef.inference.timing.rounds import Timed, Timing, time_in_turns
 from ifef.inference.timing.speed import open_for_timing
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ifef.core.evidence import Evidence
+from ifef.core.evidence.evidence import Evidence
 from ifef.inference.classifier import Classifier
-from ifef.inference.providers import GPU_BATCH, Session, open_session
+from ifef.inference.runtime.providers import GPU_BATCH, Session, open_session
 from ifef.inference.timing.rounds import Timed, Timing, time_in_turns
 
 _CPU_BATCH = 8

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ifef.core.text import counted
+from ifef.core.formatting import counted
 from ifef.inference.timing.rounds import Timing
 from ifef.inference.timing.setups import STAGES, Benchmark
 from ifef.report.figures.canvas import draw_figure

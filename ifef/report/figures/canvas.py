@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ifef.core.text import inert
+from ifef.core.formatting import escape_controls
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,7 +28,7 @@ _STYLE: dict[Any, Any] = {
 def draw_figure(draw: Callable[["Figure"], object], *, size: tuple[float, float]) -> bytes:
     """Call ``draw`` on a new figure of ``size`` inches, and return it as a PNG.
 
-    Pass users' names through ``core.text.inert``, as tick labels are only made while saving.
+    Pass users' names through ``core.formatting.escape_controls``, as tick labels are only made while saving.
     Give ``legend`` its handles and labels, or it drops every name that starts with "_".
     """
     import matplotlib.style
@@ -43,7 +43,7 @@ def draw_figure(draw: Callable[["Figure"], object], *, size: tuple[float, float]
         figure = Figure(figsize=size, dpi=150, layout="constrained")
         draw(figure)
         for label in figure.findobj(Text):
-            label.set_text("\n".join(map(inert, label.get_text().split("\n"))))
+            label.set_text("\n".join(map(escape_controls, label.get_text().split("\n"))))
         file = io.BytesIO()
         figure.savefig(file, format="png")
     return file.getvalue()

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ifef.core.text import counted, inert
+from ifef.core.formatting import counted, escape_controls
 from ifef.report.figures.canvas import draw_figure
 from ifef.training.preview import Strip
 
@@ -24,7 +24,7 @@ def draw_sheet(strips: Sequence[Strip], method: str) -> bytes:
         for axes in grid.flat:
             axes.set(xticks=[], yticks=[], frame_on=False)
         for strip, line in zip(strips, grid, strict=True):
-            name = textwrap.wrap(inert(strip.row.name), 22, max_lines=3)
+            name = textwrap.wrap(escape_controls(strip.row.name), 22, max_lines=3)
             facts = (counted(strip.row.n, "image"), f"weight {strip.row.weight:.2f}")
             line[0].set_ylabel("\n".join((*name, *facts)), rotation=0, ha="right", va="center")
             for axes, (view, image) in zip(line, strip.images, strict=False):

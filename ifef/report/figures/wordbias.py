@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ifef.audit.embeddings.result import Associations
-from ifef.core.text import inert
+from ifef.core.formatting import escape_controls
+from ifef.embeddings.result import Associations
 from ifef.report.figures.canvas import COLOURS, draw_figure
 
 if TYPE_CHECKING:
@@ -51,4 +51,4 @@ def draw_wordbias(result: Associations) -> bytes:
 
 
 def _wrapped(name: str) -> str:
-    return textwrap.fill(inert(name), width=20, max_lines=3, placeholder="…")
+    return textwrap.fill(escape_controls(name), width=20, max_lines=3, placeholder="…")

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from ifef.audit.comparison import Change, Comparison
-from ifef.core.formats import count, p_value, percent, signed
+from ifef.audit.compare.comparison import Change, Comparison
+from ifef.core.formatting import count, p_value, percent, signed
 from ifef.report.html.charts.intervals import Interval, interval_plot
 from ifef.report.html.frame import explain, folded, part
-from ifef.report.html.heat import Patch, class_grid, shade, shade_key
+from ifef.report.html.heat import HeatBox, class_grid, shade, shade_key
 from ifef.report.html.markup import safe, tag
 from ifef.report.html.widgets import estimate, table
 from ifef.report.wording.comparison import by_evidence, change_name
@@ -48,15 +48,15 @@ def _heat_map(comparison: Comparison) -> Markup:
     classes, groups = comparison.per_class, comparison.groups
     place = {id(cell): divmod(index, len(groups)) for index, cell in enumerate(comparison.cells)}
 
-    def at(k: int | None, g: int | None) -> Patch:
+    def at(k: int | None, g: int | None) -> HeatBox:
         if k is None:
             each = comparison.overall if g is None else groups[g]
         else:
             each = classes[k] if g is None else comparison.cells[k * len(groups) + g]
         if each.change.value is None:
-            return Patch("no data")
+            return HeatBox("no data")
         flips = f"+{each.fixed:,} −{each.broken:,}"
-        return Patch(
+        return HeatBox(
             signed(each.change.value),
             f"{flips if each.fixed or each.broken else 'none'} of {each.n:,}",
             shade(each.change.value),

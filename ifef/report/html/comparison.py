@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 from markupsafe import Markup
 
-from ifef.audit.comparison import Comparison, Flip
-from ifef.core.evidence import Picture
-from ifef.core.formats import count, percent, points
-from ifef.core.text import counted
+from ifef.audit.compare.comparison import Comparison, Flip
+from ifef.core.evidence.evidence import Picture
+from ifef.core.formatting import count, counted, percent, points
 from ifef.report.html.changes import paired_changes
 from ifef.report.html.charts.intervals import Interval, interval_plot
 from ifef.report.html.frame import Section, columns, explain, folded, framed, part

@@ -4,8 +4,7 @@ from markupsafe import Markup
 
 from ifef.audit.variants import Deployment, Variant
 from ifef.core.estimates import Estimate
-from ifef.core.formats import number, signed
-from ifef.core.text import counted, listing
+from ifef.core.formatting import counted, listing, number, signed
 from ifef.report.html.changes import paired_changes
 from ifef.report.html.charts.intervals import Interval, interval_plot
 from ifef.report.html.frame import Section, explain, folded, framed, part

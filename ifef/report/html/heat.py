@@ -32,7 +32,7 @@ def shade_key(worse: str, better: str, *, weak: str | None = None) -> Markup:
 
 
 @dataclass(frozen=True)
-class Patch:
+class HeatBox:
     """One box of a heat map."""
 
     text: str
@@ -53,7 +53,7 @@ def heat_map(
     label: str,
     corner: object,
     columns: Sequence[object],
-    rows: Iterable[tuple[object, Sequence[Patch]]],
+    rows: Iterable[tuple[object, Sequence[HeatBox]]],
 ) -> Markup:
     """Return a grid of coloured boxes, as a table that reads well without the colours."""
     head = tag("tr", (tag("th", each, scope="col") for each in (corner, *columns)))
@@ -66,7 +66,7 @@ def class_grid(
     label: str,
     classes: Sequence[str],
     groups: Sequence[Mapping[str, str]],
-    patch_at: Callable[[int | None, int | None], Patch],
+    patch_at: Callable[[int | None, int | None], HeatBox],
     *,
     first: Sequence[tuple[int, int]],
     chosen_for: str,
@@ -101,7 +101,7 @@ def class_grid(
     return safe([grid, tag("p", note, class_="key") if cuts else None])
 
 
-def _patch(patch: Patch) -> Markup:
+def _patch(patch: HeatBox) -> Markup:
     content: object = [
         tag("b", patch.text),
         tag("small", " ", patch.detail) if patch.detail else None,

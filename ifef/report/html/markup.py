@@ -7,7 +7,7 @@ from functools import cache
 
 from markupsafe import Markup, escape
 
-from ifef.core.text import inert
+from ifef.core.formatting import escape_controls
 
 _VOID = frozenset({"img", "input", "br"})
 _SPECIAL = re.compile("[&<>'\"]").search
@@ -39,7 +39,7 @@ def _text(text: str) -> str:
     # A page has thousands of elements, and both tests are far quicker than the escaping.
     if text.isprintable() and not _SPECIAL(text):
         return text
-    return str(escape(inert(text)))
+    return str(escape(escape_controls(text)))
 
 
 @cache

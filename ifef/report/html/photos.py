@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from markupsafe import Markup
 
-from ifef.audit.comparison import Flip
-from ifef.audit.mistakes import Example
-from ifef.core.evidence import Picture
+from ifef.audit.compare.comparison import Flip
+from ifef.audit.diagnostics.mistakes import Example
+from ifef.core.evidence.evidence import Picture
 from ifef.report.html.markup import data_url, tag
 from ifef.report.wording.names import levels_name
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from markupsafe import Markup
 
-from ifef.core.evidence import Run
-from ifef.core.formats import number
+from ifef.core.evidence.evidence import Run
+from ifef.core.formatting import number
 from ifef.report.html.markup import safe, tag
 from ifef.report.html.widgets import command, facts
 

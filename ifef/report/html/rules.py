@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from ifef.audit.gate import Decision, RuleResult
+from ifef.audit.gate.verdict import Decision, RuleResult
 from ifef.core.estimates import Estimate
 from ifef.report.html.charts.intervals import gauge
 from ifef.report.html.markup import safe, tag

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from markupsafe import Markup
 
 from ifef.core.estimates import Estimate
-from ifef.core.formats import Format, bounds, percent, points
+from ifef.core.formatting import Format, bounds, percent, points
 from ifef.report.html.markup import safe, tag
 
 _CODE = re.compile(

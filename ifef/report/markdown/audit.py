@@ -1,9 +1,8 @@
 """An audit as Markdown, short enough for a pull request's comment or a job's summary."""
 
-from ifef.audit.groups import cell_name
+from ifef.audit.cells.groups import cell_name
 from ifef.audit.report import Report
-from ifef.core.formats import change, count, percent, rate
-from ifef.core.text import counted, listing
+from ifef.core.formatting import change, count, counted, listing, percent, rate
 from ifef.report.markdown.parts import SIGNS, bullet_list, escape, table
 from ifef.report.wording.audit import NO_FINDINGS, all_warnings, scope, weakest_cells
 from ifef.report.wording.comparison import change_name, conclusion, proven

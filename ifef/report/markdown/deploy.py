@@ -1,7 +1,7 @@
 """The result of ``ifef deploy`` as Markdown, for a pull request or a job's summary."""
 
 from ifef.audit.variants import Deployment
-from ifef.core.formats import change, count, with_bounds
+from ifef.core.formatting import change, count, with_bounds
 from ifef.report.markdown.parts import SIGNS, bullet_list, escape, table
 from ifef.report.wording.comparison import change_name
 from ifef.report.wording.deploy import (

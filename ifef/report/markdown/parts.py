@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ifef.core.text import inert
+from ifef.core.formatting import escape_controls
 
 _MOST_LINES = 12
 _LONGEST = 600
@@ -22,7 +22,7 @@ def escape(text: str) -> str:
     >>> print(escape("a|b <i> eo_gap _x_ @team"))
     a\|b \<i\> eo_gap \_x\_ @&#8203;team
     """
-    plain = inert(text).strip()
+    plain = escape_controls(text).strip()
     plain = plain if len(plain) <= _LONGEST else plain[:_LONGEST] + "…"
 
     def backslash(match: re.Match[str]) -> str:

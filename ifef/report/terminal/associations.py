@@ -2,15 +2,14 @@
 
 from rich.console import RenderableType
 
-from ifef.audit.embeddings.associations import Association
-from ifef.audit.embeddings.profiles import Axis
-from ifef.audit.embeddings.result import Associations
-from ifef.audit.groups import group_name
-from ifef.audit.intervals import ALPHA
-from ifef.core import formats
-from ifef.core.formats import percent
-from ifef.core.text import counted
+from ifef.audit.cells.groups import group_name
+from ifef.core import formatting
+from ifef.core.formatting import counted, percent
+from ifef.embeddings.associations import Association
+from ifef.embeddings.profiles import GroupPair
+from ifef.embeddings.result import Associations
 from ifef.report.terminal import parts
+from ifef.stats.intervals import ALPHA
 
 _MOST = 8
 _TITLES = {"josec": "JoSEC", "nullspace": "null space"}
@@ -32,7 +31,7 @@ def _effect(value: float | None) -> str:
     return "n/a" if value is None else f"{value:+.2f}"
 
 
-def _sides(axis: Axis) -> str:
+def _sides(axis: GroupPair) -> str:
     if axis.second is not None and len(axis.first) == 1 and axis.first.keys() == axis.second.keys():
         return "/".join((axis.names()[0], *axis.second.values()))
     return " / ".join(axis.names())
@@ -51,8 +50,8 @@ def _tests(result: Associations) -> list[RenderableType | None]:
         (
             " / ".join(test.targets),
             _sides(test.axis),
-            formats.with_bounds(test.effect, _effect),
-            formats.p_value(test.p_value),
+            formatting.with_bounds(test.effect, _effect),
+            formatting.p_value(test.p_value),
             _effect(test.weat),
         )
         for test in shown
@@ -112,7 +111,7 @@ def _probes(result: Associations) -> list[RenderableType | None]:
         (
             " x ".join(probe.attributes) or "the label",
             percent(probe.chance),
-            formats.rate(probe.before),
+            formatting.rate(probe.before),
             *(percent(probe.after[name].value) for name in removed),
         )
         for probe in result.probes

@@ -9,8 +9,7 @@ from pathlib import Path
 from rich.console import RenderableType
 
 from ifef.audit.report import Report
-from ifef.core.formats import bounds, change, points, rate
-from ifef.core.text import counted, listing
+from ifef.core.formatting import bounds, change, counted, listing, points, rate
 from ifef.report.terminal.cells import cell_table
 from ifef.report.terminal.parts import (
     Block,

@@ -2,8 +2,7 @@
 
 from rich.console import RenderableType
 
-from ifef.core.formats import count, number
-from ifef.core.text import counted
+from ifef.core.formatting import count, counted, number
 from ifef.inference.timing.rounds import Timing
 from ifef.inference.timing.setups import STAGES, Benchmark
 from ifef.report.figures.bench import STAGE_TITLES

@@ -2,10 +2,10 @@
 
 from rich.text import Text
 
-from ifef.audit.groups import cell_name
-from ifef.audit.rates import Cell, GroupRates
+from ifef.audit.cells.groups import cell_name
+from ifef.audit.cells.rates import Cell, GroupRates
 from ifef.audit.report import Report
-from ifef.core.formats import count, percent, rate
+from ifef.core.formatting import count, percent, rate
 from ifef.report.terminal.parts import Block, fits, heading, line, table, text
 from ifef.report.wording.audit import groups_instead, has_finding, weakest_cells
 from ifef.report.wording.names import levels_name, row_noun

@@ -3,9 +3,8 @@
 from rich.console import RenderableType
 from rich.text import Text
 
-from ifef.audit.comparison import Change, Comparison
-from ifef.core.formats import change, count, percent, points, rate, with_bounds
-from ifef.core.text import counted
+from ifef.audit.compare.comparison import Change, Comparison
+from ifef.core.formatting import change, count, counted, percent, points, rate, with_bounds
 from ifef.report.terminal.parts import Block, Screen, heading, line, table, text, warnings
 from ifef.report.wording.comparison import (
     by_evidence,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.console import RenderableType
 
 from ifef.audit.variants import Deployment, Variant
-from ifef.core.formats import count
+from ifef.core.formatting import count
 from ifef.report.terminal import parts
 from ifef.report.terminal.comparison import STAR_NOTE, change_cells
 from ifef.report.terminal.parts import Screen, heading, line, table, text, verdict

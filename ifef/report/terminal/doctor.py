@@ -3,8 +3,8 @@
 from rich.console import RenderableType
 from rich.text import Text
 
-from ifef.inference.gpu.diagnosis import ProviderCheck
-from ifef.inference.installation import Installation
+from ifef.inference.runtime.gpu.diagnosis import ProviderCheck
+from ifef.inference.runtime.installation import Installation
 from ifef.report.terminal.parts import Screen, Unwrapped, heading, labelled, line, text
 
 

@@ -2,7 +2,7 @@
 
 from rich.console import RenderableType
 
-from ifef.core.formats import change, count
+from ifef.core.formatting import change, count
 from ifef.report.terminal.parts import (
     Block,
     Screen,

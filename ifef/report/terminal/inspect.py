@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from rich.console import RenderableType
 
-from ifef.audit.coverage import Coverage, pattern_name
-from ifef.audit.groups import cell_name, group_name
+from ifef.audit.cells.groups import cell_name, group_name
+from ifef.audit.diagnostics.coverage import Coverage, pattern_name
 from ifef.audit.inspection import Duplicates, Inspection, Tally
 from ifef.audit.shortlist import Shortlist
-from ifef.core.formats import percent
-from ifef.core.text import counted, listing
+from ifef.core.formatting import counted, listing, percent
 from ifef.report.terminal import parts
 
 _MOST_ROWS = 24

@@ -2,10 +2,9 @@
 
 from rich.console import RenderableType
 
-from ifef.audit.groups import group_name
-from ifef.core import formats
-from ifef.core.formats import percent, points
-from ifef.core.text import counted
+from ifef.audit.cells.groups import group_name
+from ifef.core import formatting
+from ifef.core.formatting import counted, percent, points
 from ifef.mitigation.evaluation import Accuracy
 from ifef.mitigation.result import Corrected, Mitigation
 from ifef.report.terminal.parts import (
@@ -44,7 +43,7 @@ def render_mitigation(result: Mitigation) -> RenderableType:
         text(result.conclusion, "bold"),
         table(
             ["objective", "before", "after", "change"],
-            [[objective.name, *map(_fine, aim), formats.with_bounds(objective.change, _fine)]],
+            [[objective.name, *map(_fine, aim), formatting.with_bounds(objective.change, _fine)]],
         ),
         [
             table(
@@ -59,7 +58,7 @@ def render_mitigation(result: Mitigation) -> RenderableType:
                 [
                     name,
                     *(
-                        formats.with_bounds(gap, points)
+                        formatting.with_bounds(gap, points)
                         for gap in (before, effects.gaps_after[name])
                     ),
                 ]
@@ -86,7 +85,7 @@ def _fine(value: float | None) -> str:
 
 def _accuracy(each: Accuracy) -> list[str]:
     rates = (percent(side.value) for side in (each.before, each.after))
-    return [group_name(each.group), f"{each.n:,}", *rates, formats.change(each.change)]
+    return [group_name(each.group), f"{each.n:,}", *rates, formatting.change(each.change)]
 
 
 def _written(result: Mitigation) -> list[RenderableType | None]:

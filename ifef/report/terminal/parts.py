@@ -13,8 +13,8 @@ from rich.segment import Segment
 from rich.table import Column, Table
 from rich.text import Text
 
-from ifef.core.evidence import Skipped
-from ifef.core.text import counted, inert
+from ifef.core.evidence.evidence import Skipped
+from ifef.core.formatting import counted, escape_controls
 
 Block: TypeAlias = list[RenderableType | None]
 """Pieces with no blank line between them."""
@@ -29,7 +29,9 @@ _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bo
 
 def text(content: object, style: str = "") -> Text:
     """Return text in which neither rich's markup nor escape codes act."""
-    return content if isinstance(content, Text) else Text(inert(str(content)), style=style)
+    return (
+        content if isinstance(content, Text) else Text(escape_controls(str(content)), style=style)
+    )
 
 
 def line(*pieces: object) -> Text:

@@ -4,9 +4,9 @@ import shlex
 
 from rich.console import RenderableType
 
-from ifef.core.text import counted
+from ifef.core.formatting import counted
+from ifef.data.datasets.splits import SPLITS
 from ifef.data.sources.result import Preparation
-from ifef.data.splits import SPLITS
 from ifef.report.terminal import parts
 
 _MOST = 20

@@ -5,11 +5,10 @@ from typing import TypeVar
 
 from rich.console import RenderableType
 
-from ifef.audit.groups import group_name
-from ifef.audit.rankings.result import Ranking, Repair, Top
-from ifef.core import formats
-from ifef.core.formats import fraction, percent
-from ifef.core.text import counted, listing
+from ifef.audit.cells.groups import group_name
+from ifef.core import formatting
+from ifef.core.formatting import counted, fraction, listing, percent
+from ifef.rankings.result import Ranking, Repair, Top
 from ifef.report.terminal import parts
 
 Row = TypeVar("Row")
@@ -55,7 +54,7 @@ def _gaps(result: Ranking) -> list[RenderableType]:
                 "": [f"{each.metric.upper()} {' x '.join(each.attributes)}" for each in gaps],
                 "gap": [fraction(each.gap) for each in gaps],
                 "by chance": [fraction(each.noise) for each in gaps],
-                "p": [formats.p_value(each.p_value) for each in gaps],
+                "p": [formatting.p_value(each.p_value) for each in gaps],
                 "perfect model": [fraction(e.gap_from_labels) for e in gaps] if labelled else None,
                 "after": [fraction(each.gap_after) for each in gaps] if result.repair else None,
             }
@@ -72,7 +71,7 @@ def _shares(result: Ranking) -> list[RenderableType]:
             {
                 "group": [group_name(each.group) for each in groups],
                 "rows": [f"{each.n:,}" for each in groups],
-                "share (95%)": [formats.with_bounds(each.share, fraction) for each in groups],
+                "share (95%)": [formatting.with_bounds(each.share, fraction) for each in groups],
                 "after": [fraction(each.share_after) for each in groups] if result.repair else None,
             }
         ),
@@ -116,7 +115,7 @@ def _sweep(top: Top, repair: Repair | None) -> list[RenderableType]:
         _table(
             {
                 "penalty": [f"{s.penalty:g}{' (used)' * (s.penalty == used)}" for s in steps],
-                "mean score lost": [formats.number(each.score_lost) for each in steps],
+                "mean score lost": [formatting.number(each.score_lost) for each in steps],
                 "lowest rate / highest": [f"{each.rate_ratio:.2f}" for each in steps],
             }
         ),

@@ -4,9 +4,8 @@ import shlex
 
 from rich.console import RenderableType
 
-from ifef.core import formats
-from ifef.core.formats import percent
-from ifef.core.text import counted, listing
+from ifef.core import formatting
+from ifef.core.formatting import counted, listing, percent
 from ifef.report.terminal.parts import Screen, Unwrapped, heading, labelled, remarks, table, text
 from ifef.training.result import Preview, Training
 
@@ -27,7 +26,7 @@ def render_training(training: Training) -> RenderableType:
         ("Device", f"{training.device}, {training.precision}"),
         ("Classes", listing(training.classes)),
         ("Images", images),
-        ("Accuracy", f"{formats.rate(training.val_accuracy)} on the validation images"),
+        ("Accuracy", f"{formatting.rate(training.val_accuracy)} on the validation images"),
         ("Export", f"within {check.largest_difference:.0e} of Keras on {check.images} images"),
     )
     numbered = list(enumerate(training.epochs, 1))[-_MOST_EPOCHS:]

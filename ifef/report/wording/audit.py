@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
-from ifef.audit.finding import Finding
-from ifef.audit.rates import Cell, GroupRates
+from ifef.audit.cells.rates import Cell, GroupRates
+from ifef.audit.findings.finding import Finding
 from ifef.audit.report import Report
-from ifef.core.text import counted, listing
+from ifef.core.formatting import counted, listing
 from ifef.report.wording.names import row_noun
 
 _MOST_GROUPS = 8

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 
-from ifef.audit.comparison import Change, Comparison
+from ifef.audit.cells.groups import cell_name, group_name
+from ifef.audit.compare.comparison import Change, Comparison
 from ifef.audit.explanations.result import HEADLINE_TITLES
-from ifef.audit.groups import cell_name, group_name
 from ifef.core.estimates import Estimate
-from ifef.core.formats import signed, with_bounds
-from ifef.core.text import counted
+from ifef.core.formatting import counted, signed, with_bounds
 from ifef.report.wording.names import short_path, subject
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ifef.audit.comparison import Change
+from ifef.audit.compare.comparison import Change
 from ifef.audit.variants import Deployment, Variant
 from ifef.core.estimates import Estimate
-from ifef.core.formats import Format, count, number, percent, points, signed
-from ifef.core.text import counted
+from ifef.core.formatting import Format, count, counted, number, percent, points, signed
 from ifef.report.wording.comparison import proven
 from ifef.report.wording.names import short_path
 

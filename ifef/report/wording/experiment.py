@@ -1,14 +1,13 @@
 """The wording that the terminal and the page of an experiment share."""
 
-from ifef.core.formats import Format, points
-from ifef.core.text import counted
-from ifef.training.experiment.result import Against, Experiment, Spread
+from ifef.core.formatting import Format, counted, points
+from ifef.training.experiment.result import Against, Experiment, SeedMean
 
 
-def mean_and_sd(spread: Spread, form: Format = points) -> str:
+def mean_and_sd(spread: SeedMean, form: Format = points) -> str:
     """Return a mean over seeds with its standard deviation.
 
-    >>> mean_and_sd(Spread(0.5, sd=0.012)), mean_and_sd(Spread(0.5))
+    >>> mean_and_sd(SeedMean(0.5, sd=0.012)), mean_and_sd(SeedMean(0.5))
     ('50.0 ± 1.2', '50.0')
     """
     return form(spread.value) + ("" if spread.sd is None else f" ± {form(spread.sd)}")

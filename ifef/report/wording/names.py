@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import PureWindowsPath
 
-from ifef.audit.groups import group_name
-from ifef.core.evidence import Run
+from ifef.audit.cells.groups import group_name
+from ifef.core.evidence.evidence import Run
 
 
 def short_path(path: str, *, parts: int = 1) -> str:

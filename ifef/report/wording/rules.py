@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 
-from ifef.audit.gate import Decision, RuleResult, show_value
+from ifef.audit.gate.verdict import Decision, RuleResult, show_value
 from ifef.audit.report import Report
-from ifef.core.formats import bounds
-from ifef.core.text import counted
+from ifef.core.formatting import bounds, counted
 from ifef.report.wording.audit import weaknesses
 
 _TITLES = {

@@ -7,9 +7,9 @@ import numpy as np
 
 from ifef.audit.report import Report
 from ifef.core.arrays import Ints
-from ifef.data.attributes import SCORE_OF
+from ifef.data.attributes.measure import SCORE_OF
+from ifef.training.data.images import Photos
 from ifef.training.experiment.result import CellSize, Description, Histogram
-from ifef.training.photos import Photos
 
 _BINS = 32
 

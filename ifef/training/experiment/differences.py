@@ -9,11 +9,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
-from ifef.audit.intervals import ALPHA, holm
-from ifef.audit.paired import mcnemar
-from ifef.core.arrays import Bools, Floats, Ints
-from ifef.core.codes import sum_by_code
+from ifef.core.arrays import Bools, Floats, Ints, sum_by_code
 from ifef.core.estimates import defined
+from ifef.stats.intervals import ALPHA, holm
+from ifef.stats.paired import mcnemar
 from ifef.training.experiment.result import Difference, PairedTests
 
 FIGURES = ("accuracy", "worst_cell_accuracy", "best_cell_accuracy", "eo_gap")

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from ifef.audit.intervals import ALPHA
-from ifef.core.formats import points
+from ifef.core.formatting import points
+from ifef.stats.intervals import ALPHA
 from ifef.training.experiment.result import Difference, Outcome
 
 _WORTH_SAYING = 0.01

@@ -7,19 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from ifef.core.arrays import Floats, Ints
-from ifef.core.cache import cache_key
-from ifef.core.digests import digest
 from ifef.core.errors import InputError
-from ifef.core.evidence import Skipped
-from ifef.core.predictions import Predictions, predicted_classes
-from ifef.data.images import UnreadableImageError
-from ifef.data.locations import folder_name
-from ifef.data.splits import stratified_folds, stratified_split
-from ifef.training.corpus import VAL_SHARES, Corpus
+from ifef.core.evidence.evidence import Skipped
+from ifef.core.evidence.predictions import Predictions, predicted_classes
+from ifef.core.storage.cache import cache_key
+from ifef.core.storage.digests import digest
+from ifef.data.datasets.locations import folder_name
+from ifef.data.datasets.splits import stratified_folds, stratified_split
+from ifef.data.images.decode import UnreadableImageError
+from ifef.training.data.corpus import VAL_SHARES, Corpus
+from ifef.training.data.images import Photos
 from ifef.training.experiment.summary import mean_cost
-from ifef.training.export import run_exported
-from ifef.training.method import Method
-from ifef.training.photos import Photos
+from ifef.training.fitting.export import run_exported
+from ifef.training.methods.method import Method
 from ifef.training.trainer import Cost, Trainer
 
 

@@ -12,7 +12,7 @@ Outcome: TypeAlias = Literal["narrows", "levels_down", "widens", "inconclusive"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Spread(Estimate):
+class SeedMean(Estimate):
     """The mean over seeds of an audit's figure, and of its bounds where it has any."""
 
     sd: float | None = None
@@ -59,13 +59,13 @@ class ClassResult:
 
     class_: str
     n: int
-    accuracy: Spread
+    accuracy: SeedMean
     """The same number as the recall."""
-    precision: Spread
-    f1: Spread
-    low_light_drop: Spread
-    dp_gap: Spread
-    eo_gap: Spread
+    precision: SeedMean
+    f1: SeedMean
+    low_light_drop: SeedMean
+    dp_gap: SeedMean
+    eo_gap: SeedMean
     """The ranges over this class's cells."""
 
 
@@ -76,21 +76,21 @@ class MethodResult:
     name: str
     summary: str
     schedule: Schedule
-    accuracy: Spread
-    balanced_accuracy: Spread
-    worst_cell_accuracy: Spread
-    best_cell_accuracy: Spread
-    low_light_drop: Spread
-    share_against_accuracy: Spread
-    gaps: dict[str, Spread]
+    accuracy: SeedMean
+    balanced_accuracy: SeedMean
+    worst_cell_accuracy: SeedMean
+    best_cell_accuracy: SeedMean
+    low_light_drop: SeedMean
+    share_against_accuracy: SeedMean
+    gaps: dict[str, SeedMean]
     eo_gap_noise: float | None
     """The mean ΔEO of an even model of this accuracy, on cells of these sizes."""
     per_class: tuple[ClassResult, ...]
-    cells: tuple[Spread, ...]
+    cells: tuple[SeedMean, ...]
     """Accuracies, in the order of ``Experiment.cells``."""
     confusion: tuple[tuple[float | None, ...], ...]
     """The mean share of each of ``per_class`` (down) given to each class. Empty beyond 40."""
-    explanations: dict[str, Spread]
+    explanations: dict[str, SeedMean]
     cost: Cost
     """The mean for one trained model."""
     against_reference: Against | None

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ifef.audit.cells import count_evidence
+from ifef.audit.cells.counts import count_evidence
 from ifef.audit.explanations.result import HEADLINE_TITLES, headline
-from ifef.audit.intervals import ALPHA, ratio
-from ifef.audit.metrics import METRICS, Facts
+from ifef.audit.gate.metrics import METRICS, MetricInputs
 from ifef.audit.report import Report
 from ifef.core.estimates import Estimate, defined
-from ifef.core.evidence import Evidence
+from ifef.core.evidence.evidence import Evidence
+from ifef.stats.intervals import ALPHA, ratio
 from ifef.training.experiment.differences import class_tests, differences, paired_tests
 from ifef.training.experiment.outcomes import describe
-from ifef.training.experiment.result import Against, ClassResult, MethodResult, Spread
-from ifef.training.method import Method
+from ifef.training.experiment.result import Against, ClassResult, MethodResult, SeedMean
+from ifef.training.methods.method import Method
 from ifef.training.settings import TrainSettings
 from ifef.training.trainer import Cost
 
@@ -32,7 +32,7 @@ class ScoredRun:
     cost: Cost
 
 
-def spread(figures: Iterable[Estimate | float | None]) -> Spread:
+def spread(figures: Iterable[Estimate | float | None]) -> SeedMean:
     """Return the mean and deviation over seeds. One undefined value leaves the mean undefined.
 
     >>> found = spread([0.5, 0.7])
@@ -43,7 +43,7 @@ def spread(figures: Iterable[Estimate | float | None]) -> Spread:
     table = np.array([(each.value, each.low, each.high) for each in estimates], dtype=float)
     value, low, high = map(defined, table.mean(axis=0))
     sd = defined(table[:, 0].std(ddof=1)) if len(table) > 1 else None
-    return Spread(value, low, high, sd=sd, values=tuple(map(defined, table[:, 0])))
+    return SeedMean(value, low, high, sd=sd, values=tuple(map(defined, table[:, 0])))
 
 
 def summarise_methods(
@@ -75,7 +75,7 @@ def _method(
     method: Method, runs: Sequence[ScoredRun], settings: TrainSettings, against: Against | None
 ) -> MethodResult:
     reports = [run.report for run in runs]
-    facts = (Facts(run.evidence, count_evidence(run.evidence)) for run in runs)
+    facts = (MetricInputs(run.evidence, count_evidence(run.evidence)) for run in runs)
     headlines = [headline(report.explanations) for report in reports]
     explained = {name: spread(getattr(h, name) for h in headlines) for name in HEADLINE_TITLES}
     return MethodResult(

@@ -9,21 +9,21 @@ from onnx import ModelProto
 
 from ifef.core.arrays import Floats
 from ifef.core.errors import InputError
-from ifef.core.files import write_file
+from ifef.core.parallel import slices
 from ifef.core.progress import track
-from ifef.core.workers import slices
+from ifef.core.storage.files import write_file
 from ifef.data.datasets import Dataset
 from ifef.inference.builds.converting import converting
 from ifef.inference.builds.half import to_fp16
 from ifef.inference.builds.int8 import Quantisation, to_int8
-from ifef.inference.builds.precision import stored_precision
 from ifef.inference.builds.quantiser import Feed
 from ifef.inference.builds.variants import VariantSpec
 from ifef.inference.classifier import Classifier
-from ifef.inference.metadata import ModelMetadata, stamp
-from ifef.inference.models import load_model
-from ifef.inference.outputs import as_rows
-from ifef.inference.providers import Session
+from ifef.inference.model.file import load_model
+from ifef.inference.model.metadata import ModelMetadata, stamp
+from ifef.inference.model.outputs import as_rows
+from ifef.inference.model.precision import stored_precision
+from ifef.inference.runtime.providers import Session
 
 
 @dataclass(frozen=True, eq=False)

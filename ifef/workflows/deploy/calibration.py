@@ -6,17 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ifef.audit.groups import cell_name
+from ifef.audit.cells.groups import cell_name
 from ifef.audit.variants import Calibration
-from ifef.core.arrays import Ints
-from ifef.core.codes import ranks_within
-from ifef.core.columns import bin_scores
+from ifef.core.arrays import Ints, ranks_within
 from ifef.core.errors import InputError
+from ifef.core.evidence.columns import bin_scores
+from ifef.core.formatting import counted, listing
 from ifef.core.progress import log
-from ifef.core.text import counted, listing
 from ifef.data.datasets import Dataset, find_splits, open_dataset
-from ifef.data.locations import is_url, tidy
-from ifef.data.measuring import measure_dataset
+from ifef.data.datasets.locations import is_url, tidy
+from ifef.data.datasets.measuring import measure_dataset
 
 IMAGES = 192
 """Two thirds set the ranges, which have settled by then, and a third judges the candidates."""

@@ -7,36 +7,35 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from ifef.audit.policy import Policy
-from ifef.audit.policy_files import load_policy
+from ifef.audit.gate.policy import Policy
+from ifef.audit.gate.policy_file import load_policy
 from ifef.audit.report import Samples
 from ifef.audit.variants import Build, Deployment, Variant, assess, non_finite_warnings, recommend
-from ifef.core.cache import open_cache
 from ifef.core.errors import InputError
-from ifef.core.evidence import Evidence
-from ifef.core.formats import points
-from ifef.core.predictions import predicted_classes
+from ifef.core.evidence.evidence import Evidence
+from ifef.core.evidence.predictions import predicted_classes
+from ifef.core.formatting import listing, points
 from ifef.core.progress import track
-from ifef.core.records import to_plain
-from ifef.core.text import listing
-from ifef.data.attributes import DEFAULT_BY
+from ifef.core.storage.cache import open_cache
+from ifef.core.storage.records import to_plain
+from ifef.data.attributes.measure import DEFAULT_BY
 from ifef.data.datasets import Dataset
 from ifef.inference.builds.int8 import MOST_DRIFT
-from ifef.inference.builds.precision import stored_precision
 from ifef.inference.builds.variants import parse_variants
 from ifef.inference.classifier import Classifier
-from ifef.inference.pipeline import Pipeline, gather
+from ifef.inference.model.precision import stored_precision
 from ifef.inference.provenance import run_with
-from ifef.inference.providers import resolve_provider
+from ifef.inference.runtime.providers import resolve_provider
+from ifef.inference.scoring.pipeline import Pipeline, gather
 from ifef.inference.timing.rounds import NOISY
 from ifef.inference.timing.speed import Speed, measure_speeds, record_speed
 from ifef.workflows.arguments import as_names
+from ifef.workflows.audit.criteria import cluster_column
 from ifef.workflows.deploy.building import Built, build, check_variants, new_file
 from ifef.workflows.deploy.calibration import choose_images, open_calibration
 from ifef.workflows.deploy.output import check_output, write_output
-from ifef.workflows.judging import cluster_column
-from ifef.workflows.provenance import command_line, stamped
-from ifef.workflows.scoring import ModelOptions, collect_evidence, open_subject
+from ifef.workflows.provenance import command_line, with_provenance
+from ifef.workflows.scoring import ModelOptions, collect_evidence, open_model_on_dataset
 
 
 def audit_deployment(
@@ -89,11 +88,11 @@ def audit_deployment(
         cache=cache,
         seed=seed,
     )
-    subject = open_subject(model, data, options)
+    subject = open_model_on_dataset(model, data, options)
     candidates = open_calibration(calibration, subject.dataset) if quantising else None
     cluster = cluster_column(cluster, subject.dataset, by=by, source=f"The metadata of {data}")
     evidence = replace(collect_evidence(subject, by=by), cluster=cluster)
-    evidence = stamped(evidence, command=command, seed=seed)
+    evidence = with_provenance(evidence, command=command, seed=seed)
     images, calibrated = None, None
     if candidates is not None:
         audited = np.asarray(evidence.predictions.digests)

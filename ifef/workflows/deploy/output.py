@@ -7,16 +7,16 @@ from pathlib import Path
 
 from ifef.audit.variants import Deployment
 from ifef.core.errors import InputError
-from ifef.core.folders import check_folder, write_folder
-from ifef.core.records import to_json
-from ifef.workflows.outputs import spare_audit
+from ifef.core.storage.folders import check_folder, write_folder
+from ifef.core.storage.records import to_json
+from ifef.workflows.overwriting import refuse_overwriting_audit
 
 _REPORTS = ("deploy.json", "report.html", "summary.md", "preprocess.json")
 
 
 def check_output(folder: Path, built: Iterable[str], *, inputs: Iterable[Path]) -> None:
     """Refuse a folder that cannot be written, or where writing would remove one of the inputs."""
-    spare_audit(folder)
+    refuse_overwriting_audit(folder)
     check_folder(folder, [*_REPORTS, *built])
     for file in inputs:
         if file.resolve().parent != folder.resolve():

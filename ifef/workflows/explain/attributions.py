@@ -8,12 +8,12 @@ import numpy as np
 
 from ifef.audit.explanations.environment import ENVIRONMENT
 from ifef.core.arrays import Floats
+from ifef.core.formatting import counted, escape_controls
 from ifef.core.progress import track
-from ifef.core.text import counted, inert
 from ifef.inference.graphs.features import Head, pool_features
 from ifef.inference.saliency.shapley import SampledHead, linear_shap
 from ifef.workflows.explain.maps import Mapper
-from ifef.workflows.explain.photos import Album, Specimen
+from ifef.workflows.explain.photos import AuditImages, MaskedImage
 from ifef.workflows.explain.stage import Arrays, Stage
 
 _WORK_A_SAMPLE = 25e9
@@ -32,7 +32,7 @@ def has_shap() -> bool:
 class Attributor:
     """Collects features image by image, since SHAP's reference is their mean."""
 
-    album: Album
+    album: AuditImages
     mapper: Mapper
     head: Head
     whole: dict[int, Floats] = field(default_factory=dict)
@@ -42,7 +42,7 @@ class Attributor:
         order = {row: place for place, row in enumerate(self.mapper.plan.scored.tolist())}
         return Stage("shap", "SHAP", order, lambda specimens: self._features(specimens, order))
 
-    def _features(self, specimens: Sequence[Specimen], order: dict[int, int]) -> Arrays:
+    def _features(self, specimens: Sequence[MaskedImage], order: dict[int, int]) -> Arrays:
         explainer, rows = self.mapper.explainer, np.array([each.row for each in specimens])
         views = np.stack([each.view for each in specimens])
         values = explainer.features(views)
@@ -72,7 +72,7 @@ class Attributor:
         features, weights = part["features"], part.pop("weights")
         if self._is_linear(features):
             return _compact(part, linear_shap(self.head, features, weights)), "linear", []
-        subject = f"The layers after {inert(self.head.features)} are not linear"
+        subject = f"The layers after {escape_controls(self.head.features)} are not linear"
         if not has_shap():
             return {}, "", [f'{subject}, so SHAP needs the shap extra (pip install ".[shap]").']
         rows, explainer = part["rows"].tolist(), self.mapper.explainer

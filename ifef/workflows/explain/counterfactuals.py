@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ifef.core.arrays import Ints, Pixels
-from ifef.core.cores import available_cores
-from ifef.core.predictions import predicted_classes
-from ifef.core.workers import in_threads
-from ifef.data import edits
-from ifef.data.images import UnreadableImageError
+from ifef.core.evidence.predictions import predicted_classes
+from ifef.core.parallel import available_cores, in_threads
+from ifef.data.images import edits
+from ifef.data.images.decode import UnreadableImageError
 from ifef.inference.saliency.targets import predict_views
-from ifef.workflows.explain.photos import Album, Specimen
+from ifef.workflows.explain.photos import AuditImages, MaskedImage
 from ifef.workflows.explain.plan import Plan
 from ifef.workflows.explain.stage import Arrays, Stage
 
@@ -27,14 +26,14 @@ _LEAST_BACKGROUND = 0.1
 """A photo with less background than this has none to edit, or to lend."""
 
 
-def edit_stages(album: Album, plan: Plan) -> list[Stage]:
+def edit_stages(album: AuditImages, plan: Plan) -> list[Stage]:
     """Return a stage for each edit."""
     labels = album.evidence.predictions.y_true
     factors = dict(zip(plan.matched.tolist(), plan.matched_factors.tolist(), strict=True))
     backgrounds = _backgrounds(album, plan)
 
-    def stage(part: str, rows: Ints, edit: Callable[[Specimen, float], Pixels]) -> Stage:
-        def measure(specimens: Sequence[Specimen]) -> Arrays:
+    def stage(part: str, rows: Ints, edit: Callable[[MaskedImage, float], Pixels]) -> Stage:
+        def measure(specimens: Sequence[MaskedImage]) -> Arrays:
             usable = [each for each in specimens if "background" not in part or _has_both(each)]
             if not usable:
                 return {}
@@ -48,10 +47,10 @@ def edit_stages(album: Album, plan: Plan) -> list[Stage]:
         doses = {"doses": np.array(DOSES[part])}
         return Stage(part, "A counterfactual", set(rows.tolist()), measure, doses)
 
-    def darken(specimen: Specimen, factor: float) -> Pixels:
+    def darken(specimen: MaskedImage, factor: float) -> Pixels:
         return edits.darken(specimen.view, factor, plan.rng(specimen.row, 0))
 
-    def replace(specimen: Specimen, _: float) -> Pixels:
+    def replace(specimen: MaskedImage, _: float) -> Pixels:
         others = [view for label, view in backgrounds if label != labels[specimen.row]]
         chosen = others[plan.rng(specimen.row, 1).integers(len(others))]
         return edits.replace_background(specimen.view, specimen.mask, chosen)
@@ -71,11 +70,11 @@ def edit_stages(album: Album, plan: Plan) -> list[Stage]:
     ]
 
 
-def _has_both(specimen: Specimen) -> bool:
+def _has_both(specimen: MaskedImage) -> bool:
     return bool(0 < specimen.mask.mean() <= 1 - _LEAST_BACKGROUND)
 
 
-def _backgrounds(album: Album, plan: Plan) -> list[tuple[int, Pixels]]:
+def _backgrounds(album: AuditImages, plan: Plan) -> list[tuple[int, Pixels]]:
     """Return some photos with their objects painted out, and their classes.
 
     Bright ones come first, since a dark background would have to be amplified to fit others.

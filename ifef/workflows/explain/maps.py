@@ -8,10 +8,10 @@ import numpy as np
 
 from ifef.audit.explanations.attention import cosine
 from ifef.core.arrays import Bools, Floats, Ints
-from ifef.data.edits import darken
-from ifef.data.segmentation import regions
+from ifef.data.images.edits import darken
+from ifef.data.images.segmentation import regions
 from ifef.inference.saliency.explainer import Explainer
-from ifef.workflows.explain.photos import Specimen
+from ifef.workflows.explain.photos import MaskedImage
 from ifef.workflows.explain.plan import Plan
 from ifef.workflows.explain.stage import Arrays, Stage
 
@@ -50,7 +50,7 @@ class Mapper:
             Stage("darkened", "Saliency in the dark", set(copies.tolist()), self._darkened),
         ]
 
-    def _saliency(self, specimens: Sequence[Specimen]) -> Arrays:
+    def _saliency(self, specimens: Sequence[MaskedImage]) -> Arrays:
         rows = np.array([each.row for each in specimens])
         views = np.stack([each.view for each in specimens])
         reading = self.explainer.read(views, self.predicted[rows])
@@ -76,7 +76,7 @@ class Mapper:
             "source": np.array([each.source for each in specimens], np.uint8)[usable],
         }
 
-    def _darkened(self, specimens: Sequence[Specimen]) -> Arrays:
+    def _darkened(self, specimens: Sequence[MaskedImage]) -> Arrays:
         """Compare maps for one class, even where darkening changes the prediction."""
         mapped = [each for each in specimens if each.row in self.maps]
         if not mapped:

@@ -7,25 +7,25 @@ from typing import Any
 import numpy as np
 
 from ifef.audit.explanations.attention import REGION_SOURCES
-from ifef.core.cache import cache_key, open_cache
 from ifef.core.errors import InputError
-from ifef.core.evidence import Evidence
-from ifef.core.measurements import Measurements
+from ifef.core.evidence.evidence import Evidence
+from ifef.core.evidence.measurements import Measurements
+from ifef.core.formatting import counted
 from ifef.core.progress import track
-from ifef.core.source import source_digest
-from ifef.core.text import counted
+from ifef.core.storage.cache import cache_key, open_cache
+from ifef.core.storage.digests import source_digest
 from ifef.workflows.explain.attributions import Attributor, has_shap
 from ifef.workflows.explain.counterfactuals import edit_stages
 from ifef.workflows.explain.maps import Mapper
-from ifef.workflows.explain.photos import Album, explainer_of
+from ifef.workflows.explain.photos import AuditImages, explainer_of
 from ifef.workflows.explain.plan import Plan, make_plan
 from ifef.workflows.explain.results import Results
 from ifef.workflows.explain.stage import Arrays, Stage
-from ifef.workflows.scoring import Subject
+from ifef.workflows.scoring import ModelOnDataset
 
 
 def explain(
-    subject: Subject,
+    subject: ModelOnDataset,
     evidence: Evidence,
     *,
     per_cell: int = 16,
@@ -40,7 +40,7 @@ def explain(
         raise InputError(f"--explain-samples is {per_cell}.\nGive at least 1, or use --no-explain.")
     results = Results({"per_cell": per_cell, "seed": seed, "feature_tensor": feature_tensor})
     with results.attempt("Explaining"), open_cache(subject.options.cache) as cache:
-        album = Album(subject, evidence)
+        album = AuditImages(subject, evidence)
         plan = make_plan(evidence, per_cell=per_cell, seed=seed)
         results.settings["n"] = len(plan.sample)
         key = _key(album, plan, results.settings)
@@ -52,7 +52,7 @@ def explain(
     return results.measurements()
 
 
-def _key(album: Album, plan: Plan, settings: dict[str, Any]) -> bytes:
+def _key(album: AuditImages, plan: Plan, settings: dict[str, Any]) -> bytes:
     table, options = album.evidence.predictions, album.subject.options
     used = np.union1d(plan.sample, plan.matched)
     rows = table.take(used)
@@ -62,7 +62,7 @@ def _key(album: Album, plan: Plan, settings: dict[str, Any]) -> bytes:
     return cache_key("explain", code, album.model_key(), settings, plan, images, canny)
 
 
-def _measure(album: Album, plan: Plan, results: Results) -> None:
+def _measure(album: AuditImages, plan: Plan, results: Results) -> None:
     stages: list[Stage] = []
     mapper = attributor = None
     total = len(plan.sample) + len(plan.only_matched)
@@ -103,7 +103,9 @@ def _measure(album: Album, plan: Plan, results: Results) -> None:
         results.problems["blank"] = "Every saliency map is zero everywhere, or not finite."
 
 
-def _notes(album: Album, plan: Plan, mapper: Mapper | None, saliency: Arrays) -> Iterator[str]:
+def _notes(
+    album: AuditImages, plan: Plan, mapper: Mapper | None, saliency: Arrays
+) -> Iterator[str]:
     labels = album.evidence.predictions.y_true
     sampled, present = len(np.unique(labels[plan.sample])), len(np.unique(labels))
     if sampled < present:

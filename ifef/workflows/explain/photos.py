@@ -8,21 +8,21 @@ import numpy as np
 
 from ifef.audit.explanations.attention import REGION_SOURCES
 from ifef.core.arrays import Bools, Ints, Pixels
-from ifef.core.cache import cache_key
-from ifef.core.digests import digest
-from ifef.core.evidence import Evidence
-from ifef.data.image_scores import VIEW
-from ifef.data.images import UnreadableImageError, decode_photo
-from ifef.data.segmentation import segment
-from ifef.inference.pipeline import classifier_key
+from ifef.core.evidence.evidence import Evidence
+from ifef.core.storage.cache import cache_key
+from ifef.core.storage.digests import digest
+from ifef.data.attributes.image_stats import VIEW
+from ifef.data.images.decode import UnreadableImageError, decode_photo
+from ifef.data.images.segmentation import segment
 from ifef.inference.saliency.explainer import Explainer, open_explainer
-from ifef.workflows.scoring import Subject
+from ifef.inference.scoring.pipeline import classifier_key
+from ifef.workflows.scoring import ModelOnDataset
 
-_explainers: WeakKeyDictionary[Subject, dict[str | None, Explainer]] = WeakKeyDictionary()
+_explainers: WeakKeyDictionary[ModelOnDataset, dict[str | None, Explainer]] = WeakKeyDictionary()
 """Kept while their subject lives, so that the pictures do not build the gradient graph again."""
 
 
-def explainer_of(subject: Subject, feature_tensor: str | None) -> Explainer:
+def explainer_of(subject: ModelOnDataset, feature_tensor: str | None) -> Explainer:
     """Return the subject's explainer, opening it on first use."""
     opened = _explainers.setdefault(subject, {})
     if feature_tensor not in opened:
@@ -31,7 +31,7 @@ def explainer_of(subject: Subject, feature_tensor: str | None) -> Explainer:
 
 
 @dataclass(frozen=True, eq=False)
-class Specimen:
+class MaskedImage:
     """One row's image at the model's input size."""
 
     row: int
@@ -48,10 +48,10 @@ class Specimen:
 
 
 @dataclass(frozen=True, eq=False)
-class Album:
+class AuditImages:
     """Reads images by their row in the predictions table. Any thread may use it."""
 
-    subject: Subject
+    subject: ModelOnDataset
     evidence: Evidence
 
     @cached_property
@@ -77,7 +77,7 @@ class Album:
         fast = rough or self.subject.options.fast_decode
         return decode_photo(payload, at_least=least if fast else None).pixels
 
-    def specimen(self, row: int) -> Specimen:
+    def specimen(self, row: int) -> MaskedImage:
         """Return a photo as the model sees it, with its mask or box."""
         dataset, classifier = self.subject.dataset, self.subject.classifier
         image, place = self.image(row), int(self.places[row])
@@ -87,9 +87,11 @@ class Album:
         height, width = (max(1, round(side * shrink)) for side in image.shape[:2])
         region = dataset.region(place, (height, width))
         if region is None:
-            return Specimen(row, view, None, REGION_SOURCES.index("automatic"))
+            return MaskedImage(row, view, None, REGION_SOURCES.index("automatic"))
         source = REGION_SOURCES.index("mask" if dataset.has_mask(place) else "box")
-        return Specimen(row, view, classifier.recipe.resize_mask(region, classifier.size), source)
+        return MaskedImage(
+            row, view, classifier.recipe.resize_mask(region, classifier.size), source
+        )
 
     def model_key(self) -> bytes:
         """Return a cache key for all that turns a file into class scores."""

@@ -5,19 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from ifef.core.arrays import Pixels
-from ifef.core.cache import cache_key, open_cache
-from ifef.core.cores import available_cores
 from ifef.core.errors import describe
-from ifef.core.evidence import Evidence, Picture
-from ifef.core.predictions import NO_PREDICTION
+from ifef.core.evidence.evidence import Evidence, Picture
+from ifef.core.evidence.predictions import NO_PREDICTION
+from ifef.core.formatting import counted
+from ifef.core.parallel import available_cores, in_threads, slices
 from ifef.core.progress import log, track
-from ifef.core.source import source_digest
-from ifef.core.text import counted
-from ifef.core.workers import in_threads, slices
-from ifef.data.images import UnreadableImageError
-from ifef.data.thumbnails import draw_heat, encode_jpeg, thumbnail
-from ifef.workflows.explain.photos import Album, explainer_of
-from ifef.workflows.scoring import Subject
+from ifef.core.storage.cache import cache_key, open_cache
+from ifef.core.storage.digests import source_digest
+from ifef.data.images.decode import UnreadableImageError
+from ifef.data.images.thumbnails import draw_heat, encode_jpeg, thumbnail
+from ifef.workflows.explain.photos import AuditImages, explainer_of
+from ifef.workflows.scoring import ModelOnDataset
 
 _TOTAL_BYTES = 2_200_000
 """For all pictures together. A page holds them a third larger, and must stay under 5 MB."""
@@ -26,13 +25,13 @@ _MOST_OCCLUDED = 24
 
 
 def take_pictures(
-    subject: Subject, evidence: Evidence, rows: Sequence[int], *, overlays: bool
+    subject: ModelOnDataset, evidence: Evidence, rows: Sequence[int], *, overlays: bool
 ) -> dict[int, Picture]:
     """Return a JPEG of each row's photo and, with ``overlays``, one that shows the evidence.
 
     An overlay is for the predicted class. A picture that cannot be made is left out with a warning.
     """
-    album, rows = Album(subject, evidence), list(dict.fromkeys(map(int, rows)))
+    album, rows = AuditImages(subject, evidence), list(dict.fromkeys(map(int, rows)))
     settings = evidence.explanations.settings if evidence.explanations else {}
     table, classifier = evidence.predictions, subject.classifier
     drawn = [row for row in rows if overlays and table.y_pred[row] != NO_PREDICTION]

@@ -6,8 +6,8 @@ import numpy as np
 
 from ifef.audit.explanations.sampling import light, sample_rows
 from ifef.core.arrays import Floats, Ints
-from ifef.core.evidence import Evidence
-from ifef.core.predictions import NO_PREDICTION
+from ifef.core.evidence.evidence import Evidence
+from ifef.core.evidence.predictions import NO_PREDICTION
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from ifef.core.arrays import Ints
-from ifef.core.cores import available_cores
 from ifef.core.errors import describe
-from ifef.core.measurements import Measurements
+from ifef.core.evidence.measurements import Measurements
+from ifef.core.parallel import available_cores, in_threads, slices
 from ifef.core.progress import Advance, log
-from ifef.core.workers import in_threads, slices
-from ifef.data.images import UnreadableImageError
-from ifef.workflows.explain.photos import Album
+from ifef.data.images.decode import UnreadableImageError
+from ifef.workflows.explain.photos import AuditImages
 from ifef.workflows.explain.stage import Arrays, Stage
 
 _LEAST_CHUNK = 4
@@ -51,7 +50,9 @@ class Results:
         texts = {"notes": self.notes, "problems": sorted(self.problems.values())}
         return Measurements(self.settings | texts, arrays)
 
-    def run(self, album: Album, rows: Ints, stages: Sequence[Stage], advance: Advance) -> None:
+    def run(
+        self, album: AuditImages, rows: Ints, stages: Sequence[Stage], advance: Advance
+    ) -> None:
         """Decode each row's image once, and give it to every stage that wants it."""
 
         def work(piece: slice) -> list[tuple[Stage, Arrays]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from ifef.inference.graphs.graph import Array
-from ifef.workflows.explain.photos import Specimen
+from ifef.workflows.explain.photos import MaskedImage
 
 Arrays: TypeAlias = dict[str, Array]
 
@@ -18,6 +18,6 @@ class Stage:
     title: str
     """What the part is called when it fails."""
     rows: Collection[int]
-    measure: Callable[[Sequence[Specimen]], Arrays]
+    measure: Callable[[Sequence[MaskedImage]], Arrays]
     """Returns ``rows``, which may leave some images out, and other arrays of that length."""
     constants: Arrays = field(default_factory=dict)

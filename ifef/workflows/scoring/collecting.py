@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from ifef.core.arrays import Bools, Ints
-from ifef.core.cache import open_cache
 from ifef.core.errors import InputError
-from ifef.core.evidence import Evidence, Run, Skipped
-from ifef.core.matrices import new_matrix
-from ifef.core.predictions import NO_PREDICTION, Predictions, predicted_classes
+from ifef.core.evidence.evidence import Evidence, Run, Skipped
+from ifef.core.evidence.predictions import NO_PREDICTION, Predictions, predicted_classes
+from ifef.core.formatting import counted, listing, suggestion
+from ifef.core.parallel import slices
 from ifef.core.progress import log, track
-from ifef.core.text import counted, listing, suggestion
-from ifef.core.workers import slices
-from ifef.data.attributes import (
+from ifef.core.storage.cache import open_cache
+from ifef.core.storage.matrices import new_matrix
+from ifef.data.attributes.measure import (
     DEFAULT_BY,
     attribute_names,
     attribute_warnings,
@@ -23,20 +23,20 @@ from ifef.data.attributes import (
     score_names,
 )
 from ifef.data.datasets import Dataset
-from ifef.data.duplicates import duplicate_warnings
-from ifef.inference.pipeline import Pipeline, Scored, gather
-from ifef.inference.plausibility import find_reordering, measure_skill
+from ifef.data.images.duplicates import duplicate_warnings
+from ifef.inference.autoconfig.sanity import find_reordering, measure_skill
 from ifef.inference.provenance import run_with
+from ifef.inference.scoring.pipeline import Pipeline, Scored, gather
 from ifef.workflows.provenance import now
-from ifef.workflows.scoring.doubts import check_predictions
-from ifef.workflows.scoring.subject import ModelOptions, Subject
+from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions
+from ifef.workflows.scoring.sanity_checks import check_predictions
 
 _VALUES_AT_ONCE = 1 << 22
 _LARGE_SIDE = 1500
 """From this shorter side on, a photo takes longer to decode and shrink than a small model runs."""
 
 
-def collect_evidence(subject: Subject, *, by: Sequence[str] = DEFAULT_BY) -> Evidence:
+def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY) -> Evidence:
     """Run the model on every image. Rows are in the dataset's order, less those set aside."""
     started = time.perf_counter()
     dataset = subject.dataset.spelt_as(by)
@@ -45,7 +45,7 @@ def collect_evidence(subject: Subject, *, by: Sequence[str] = DEFAULT_BY) -> Evi
     if subject.options.ray is None:
         scored = _score_here(subject)
     else:
-        from ifef.inference.cluster import score_on_cluster
+        from ifef.inference.scoring.ray import score_on_cluster
 
         scored, workers = score_on_cluster(
             subject.options.ray,
@@ -126,7 +126,7 @@ def _check_attributes(by: Sequence[str], dataset: Dataset, options: ModelOptions
         )
 
 
-def _score_here(subject: Subject) -> Scored:
+def _score_here(subject: ModelOnDataset) -> Scored:
     options, total = subject.options, len(subject.dataset)
     with open_cache(options.cache) as cache, track("Running the model", total) as advance:
         pipeline = Pipeline(
@@ -140,7 +140,7 @@ def _score_here(subject: Subject) -> Scored:
         return gather(pipeline.stream(np.arange(total)), total, advance)
 
 
-def _describe(subject: Subject) -> Run:
+def _describe(subject: ModelOnDataset) -> Run:
     run = Run(
         created=now(),
         seed=subject.options.seed,
@@ -151,12 +151,12 @@ def _describe(subject: Subject) -> Run:
     return run_with(subject.classifier, run)
 
 
-def _learned_from(subject: Subject, digests: Ints) -> Bools:
+def _learned_from(subject: ModelOnDataset, digests: Ints) -> Bools:
     metadata = subject.classifier.model.metadata
     return np.isin(digests, np.array(metadata.training_digests if metadata else (), np.uint64))
 
 
-def _table(subject: Subject, dataset: Dataset, scored: Scored, keep: Bools) -> Predictions:
+def _table(subject: ModelOnDataset, dataset: Dataset, scored: Scored, keep: Bools) -> Predictions:
     classifier, settings = subject.classifier, subject.options.attribute_settings
     rows, count = np.flatnonzero(keep), classifier.output.count
     dataset = dataset if keep.all() else dataset.take(rows)
@@ -183,7 +183,7 @@ def _table(subject: Subject, dataset: Dataset, scored: Scored, keep: Bools) -> P
     )
 
 
-def _check_scores(subject: Subject, predictions: Predictions) -> tuple[str, ...]:
+def _check_scores(subject: ModelOnDataset, predictions: Predictions) -> tuple[str, ...]:
     """Warn of scores that are not numbers, and stop if the others show a mistake in the set-up."""
     finite = predictions.y_pred != NO_PREDICTION
     warnings: tuple[str, ...] = ()
@@ -193,7 +193,7 @@ def _check_scores(subject: Subject, predictions: Predictions) -> tuple[str, ...]
             f"{counted(len(finite), 'image')}. The usual cause is an overflow in fp16, or pixels "
             "on the wrong scale."
         )
-        if not finite.any() and subject.options.doubt_model:
+        if not finite.any() and subject.options.check_sanity:
             raise InputError(f"{problem}\nCheck --preprocess, and try the fp32 model.")
         warnings = (f"{problem} They count as errors.",)
     if not finite.any():

@@ -6,38 +6,38 @@ from pathlib import Path
 
 import numpy as np
 
-from ifef.core.columns import Categorical
 from ifef.core.errors import InputError
-from ifef.core.text import counted, listing
-from ifef.data.class_lists import read_classes
-from ifef.data.class_maps import read_class_map
+from ifef.core.evidence.columns import Categorical
+from ifef.core.formatting import counted, listing
+from ifef.data.classes.lists import read_classes
+from ifef.data.classes.maps import read_class_map
 from ifef.data.datasets import Dataset, open_dataset
-from ifef.data.recipes import Recipe, load_recipe
-from ifef.inference.builds.precision import may_saturate
-from ifef.inference.classifier import Classifier, open_classifier, unscaled
-from ifef.inference.matching import Matching, Names, find_matchings
-from ifef.inference.models import Model, load_model
-from ifef.inference.trials import (
+from ifef.data.images.recipes import Recipe, load_recipe
+from ifef.inference.autoconfig.class_order import Matching, Names, find_matchings
+from ifef.inference.autoconfig.recipe_search import (
     FIRST_SAMPLE,
     TELLING_SAMPLE,
     candidate_recipes,
 )
-from ifef.inference.vendors import declared_names, declared_recipe
-from ifef.workflows.scoring.doubts import check_predictions, close_call
-from ifef.workflows.scoring.subject import ModelOptions, Subject, try_readings
+from ifef.inference.autoconfig.vendors import declared_names, declared_recipe
+from ifef.inference.classifier import Classifier, open_classifier, unscaled
+from ifef.inference.model.file import Model, load_model
+from ifef.inference.model.precision import may_saturate
+from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions, search_recipes
+from ifef.workflows.scoring.sanity_checks import ambiguity_warnings, check_predictions
 
 _CHECK_FIRST_FROM = 10_000
 """From this many images, a sample is checked first, so that a mistake does not waste a long run."""
 
 
-def open_subject(
+def open_model_on_dataset(
     model: Path | str, data: Path | str | Dataset, options: ModelOptions | None = None
-) -> Subject:
+) -> ModelOnDataset:
     """Open a model and a dataset, and work out how the one is to be run on the other."""
     started, options = time.perf_counter(), options or ModelOptions()
     loaded = load_model(model)
     if options.ray is not None:
-        from ifef.inference.cluster.connection import check_address
+        from ifef.inference.scoring.ray.connection import check_address
 
         check_address(options.ray)
     dataset = data if isinstance(data, Dataset) else open_dataset(data)
@@ -67,11 +67,11 @@ def open_subject(
     recipes = candidate_recipes(loaded) if recipe is None else [recipe]
     outcome = None
     is_open = len(recipes) * len(matchings) > 1
-    if is_open or (options.doubt_model and len(dataset) >= _CHECK_FIRST_FROM):
+    if is_open or (options.check_sanity and len(dataset) >= _CHECK_FIRST_FROM):
         first = FIRST_SAMPLE if is_open else TELLING_SAMPLE
-        outcome = try_readings(classifier, dataset, recipes, matchings, options, first)
+        outcome = search_recipes(classifier, dataset, recipes, matchings, options, first)
     matching = matchings[0] if outcome is None else outcome.best.matching
-    subject = Subject(
+    subject = ModelOnDataset(
         classifier=replace(
             classifier,
             recipe=recipes[0] if outcome is None else outcome.best.recipe,
@@ -97,7 +97,7 @@ def open_subject(
                 *notes,
             )
         check_predictions(subject, best.reordering, best.skill, len(best.y_true))
-        warnings = close_call(outcome, options)
+        warnings = ambiguity_warnings(outcome, options)
     return replace(subject, notes=notes, warnings=warnings, opening_s=time.perf_counter() - started)
 
 
@@ -138,7 +138,7 @@ def _relabelled(dataset: Dataset, matching: Matching) -> Dataset:
     )
 
 
-def _assumptions(subject: Subject, *, guessed_order: bool) -> tuple[str, ...]:
+def _assumptions(subject: ModelOnDataset, *, guessed_order: bool) -> tuple[str, ...]:
     classifier, notes = subject.classifier, []
     if guessed_order:
         numbered = (

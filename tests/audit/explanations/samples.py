@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ifef.audit.explanations.sampling import Sample
-from ifef.core.columns import Categorical
-from ifef.core.evidence import Evidence
-from ifef.core.measurements import Measurements
-from ifef.core.predictions import Predictions
+from ifef.audit.explanations.sampling import SampledRows
+from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.evidence import Evidence
+from ifef.core.evidence.measurements import Measurements
+from ifef.core.evidence.predictions import Predictions
 
 SETTINGS = {
     "saliency_method": "gradient",
@@ -51,7 +51,7 @@ def answers(labels, right):
 
 def measured(evidence):
     """Return the first two arguments of each ``summarise_`` function."""
-    return evidence.explanations, Sample.whole(evidence)
+    return evidence.explanations, SampledRows.whole(evidence)
 
 
 def saliency(background, *, area=0.5, source=1, maps=None):

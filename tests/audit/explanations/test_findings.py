@@ -8,8 +8,8 @@ import pytest
 from ifef.audit.explanations.findings import explanation_findings
 from ifef.audit.explanations.result import Explanations, headline
 from ifef.audit.explanations.summary import summarise
-from ifef.core.measurements import Measurements
-from ifef.core.records import from_plain, to_json, to_plain
+from ifef.core.evidence.measurements import Measurements
+from ifef.core.storage.records import from_plain, to_json, to_plain
 from tests.audit.explanations.samples import answers, audit, saliency
 from tests.audit.explanations.test_statistics import DARK, LABELS, N, darkness_run, shap_part
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from ifef.audit.notions.catalogue import measure_notions
 from ifef.audit.notions.families import FAMILIES, Family
+from ifef.audit.notions.measure import measure_notions
 from ifef.audit.notions.multicalibration import smooth_error
-from ifef.audit.notions.notion import Settings
+from ifef.audit.notions.notion import NotionSettings
 from ifef.audit.notions.probabilistic import marginal_estimate, merged_blocks
 from tests.audit.notions.tables import group_of, lopsided
 
@@ -72,7 +72,7 @@ def test_differential_fairness_matches_aif360(seed, concentration):
         "bias_amplification": amplification(concentration),
     }
 
-    settings = Settings(concentration=concentration)
+    settings = NotionSettings(concentration=concentration)
     assert values(table, names=expected, settings=settings) == pytest.approx(expected)
 
 
@@ -108,7 +108,7 @@ def test_weighted_notions_match_their_definitions_for_three_classes(family):
         "multicalibration": calibration(lambda k: [p[:, k] * 10 // 1 == b for b in range(10)]),
     }
 
-    found = values(table, names=expected, family=family, settings=Settings(degree=3))
+    found = values(table, names=expected, family=family, settings=NotionSettings(degree=3))
     assert found == pytest.approx(expected)
 
 

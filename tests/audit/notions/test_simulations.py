@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from ifef.audit.notions import study
-from ifef.audit.notions.catalogue import NOTIONS, measure_notions
-from ifef.audit.notions.notion import Settings
-from ifef.core.columns import Categorical
-from ifef.core.predictions import Predictions
+from ifef.audit.notions.measure import NOTIONS, measure_notions
+from ifef.audit.notions.notion import NotionSettings
+from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.predictions import Predictions
 from tests.audit.notions.tables import build, lopsided
 
 BY = ("a", "b")
@@ -48,7 +48,7 @@ def test_each_bound_misses_the_truth_in_at_most_one_run_in_twenty(truth, sizes, 
     chances, rng = joint(TRUTHS[truth]), np.random.default_rng(0)
     population = table_of(np.rint(400 * chances * np.c_[sizes]).astype(int))
     exact = measure_notions(
-        population, BY, names=BOUNDED, settings=Settings(concentration=0, smoothing=0)
+        population, BY, names=BOUNDED, settings=NotionSettings(concentration=0, smoothing=0)
     )
     misses = {name: np.zeros(2) for name in BOUNDED}
     for _ in range(RUNS):

@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 
 from ifef.audit.notions import probabilistic
-from ifef.audit.notions.catalogue import measure_notions
 from ifef.audit.notions.families import Family
+from ifef.audit.notions.measure import measure_notions
 from ifef.audit.notions.metric import Pairs, set_means
 from ifef.audit.notions.multicalibration import smooth_error
-from ifef.audit.notions.notion import Settings
-from ifef.audit.notions.specs import FOUR_FIFTHS_EPSILON
-from ifef.core.codes import sum_by_code
+from ifef.audit.notions.notion import NotionSettings
+from ifef.audit.notions.registry import FOUR_FIFTHS_EPSILON
+from ifef.core.arrays import sum_by_code
 from tests.audit.notions.tables import build
 from tests.table_t import BY, columns, table_t
 
-GROUPS, RAW = "intersectional", Settings(concentration=0, smoothing=0)
+GROUPS, RAW = "intersectional", NotionSettings(concentration=0, smoothing=0)
 ADULT_EPSILON = 1.7547611985549287
 
 

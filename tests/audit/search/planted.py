@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ifef.core.columns import Categorical
-from ifef.core.predictions import Predictions
+from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.predictions import Predictions
 
 LEVELS = (4, 5, 2, 3, 2, 3, 4, 6)
 """Eight independent attributes. One level of each of the first two makes 5% of the rows."""

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from ifef.audit.finding import Finding
+from ifef.audit.findings.finding import Finding
 from ifef.audit.search.discovery import find_slices, searched_rows
 from ifef.audit.search.slices import slice_findings
-from ifef.core.columns import Categorical
-from ifef.core.predictions import NO_PREDICTION
-from ifef.workflows.audit import audit_model
+from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.predictions import NO_PREDICTION
+from ifef.workflows.audit.model import audit_model
 from tests.audit.search.planted import table, two_terms
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -189,7 +189,7 @@ def test_the_default_path_imports_nothing_heavy():
         "import sys, numpy\n"
         "from tests.audit.search.planted import table, two_terms\n"
         "from ifef.audit import calibration, curves, notions\n"
-        "from ifef.audit.notions.catalogue import measure_notions\n"
+        "from ifef.audit.notions.measure import measure_notions\n"
         "from ifef.audit.search.discovery import find_slices\n"
         "rows = table(numpy.random.default_rng(0), chance=two_terms, scores=2)\n"
         "find_slices(rows), measure_notions(rows, ['a0']), curves.accuracy_curves(rows)\n"

@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ifef.audit.groups import group_rows
-from ifef.audit.search.clusters import assign_clusters, describe_clusters, entropy_bits
-from ifef.audit.search.confirmation import Jury, fisher_greater
+from ifef.audit.cells.groups import group_rows
+from ifef.audit.search.confirmation import HoldoutTest, fisher_greater
 from ifef.audit.search.discovery import find_slices
+from ifef.audit.search.kmeans import assign_clusters, describe_clusters, entropy_bits
 from ifef.audit.search.lattice import Lattice
 from ifef.audit.search.slice_finder import effect_size, slice_finder
 from ifef.audit.search.tree import tree_leaves
-from ifef.core.columns import Categorical
+from ifef.core.evidence.columns import Categorical
 from tests.audit.search.planted import table, two_terms
 from tests.table_t import BY, columns, table_t
 
@@ -146,7 +146,7 @@ def test_the_effect_is_the_least_squares_coefficient():
     design = np.column_stack([members[1], members[0], np.eye(3)[rows.y_true], np.eye(4)[a0]])
     expected = np.linalg.lstsq(design * 1.0, 1.0 * ~rows.correct)[0][0]
 
-    jury = Jury(~rows.correct, rows.y_true, group_rows(rows, ["a0"]), members, None)
+    jury = HoldoutTest(~rows.correct, rows.y_true, group_rows(rows, ["a0"]), members, None)
 
     assert jury.test(1, within_cells=False).effect.value == pytest.approx(expected, abs=1e-4)
 

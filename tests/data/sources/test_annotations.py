@@ -8,11 +8,11 @@ from PIL import Image
 
 from ifef.core.errors import InputError
 from ifef.data.datasets import open_dataset
-from ifef.data.images import decode_image
+from ifef.data.images.decode import decode_image
 from ifef.data.sources.catalogue import Objects
 from ifef.data.sources.coco import draw_outline
 from ifef.data.sources.labelling import label_photos
-from ifef.workflows.prepare import prepare_dataset
+from ifef.workflows.datasets.prepare import prepare_dataset
 from tests.photos import box_of, metadata, photo, put
 
 

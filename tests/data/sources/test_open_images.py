@@ -5,7 +5,7 @@ import pytest
 
 from ifef.core.errors import InputError, UnavailableError
 from ifef.data.sources.open_images_files import download_folder
-from ifef.workflows.prepare import prepare_dataset
+from ifef.workflows.datasets.prepare import prepare_dataset
 from tests.photos import box_of, metadata, names_in, photo, put
 
 BOXES = "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsOccluded,IsTruncated,"

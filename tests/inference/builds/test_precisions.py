@@ -12,9 +12,9 @@ from ifef.inference.builds.converting import converting
 from ifef.inference.builds.folding import fold
 from ifef.inference.builds.half import to_fp16
 from ifef.inference.builds.int8 import MOST_DRIFT, to_int8
-from ifef.inference.builds.precision import stored_precision
 from ifef.inference.builds.quantiser import Quantiser
-from ifef.inference.providers import open_session
+from ifef.inference.model.precision import stored_precision
+from ifef.inference.runtime.providers import open_session
 from tests.graphs import graph, node
 
 FEEDS = [{"x": x} for x in np.random.default_rng(1).uniform(0, 1, (48, 1, 4, 6, 6)).astype("f")]

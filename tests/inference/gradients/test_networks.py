@@ -7,14 +7,14 @@ import onnx
 import pytest
 
 from ifef.data.datasets import open_dataset
-from ifef.data.recipes import PRESETS
+from ifef.data.images.recipes import PRESETS
 from ifef.inference.gradients.checking import check_gradient
 from ifef.inference.gradients.rules import RULES
 from ifef.inference.gradients.tape import NoGradientError
 from ifef.inference.gradients.tracing import modern_graph
 from ifef.inference.graphs.float_graph import float_graph
 from ifef.inference.graphs.graph import Graph
-from ifef.inference.providers import open_session
+from ifef.inference.runtime.providers import open_session
 from tests.inference.gradients.graphs import CLASSES, SIDE, backward_of, relative_error, resnet, vit
 
 X = np.random.default_rng(0).normal(size=(1, 3, SIDE, SIDE)).astype(np.float32)

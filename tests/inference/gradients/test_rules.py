@@ -14,7 +14,7 @@ from ifef.inference.gradients.rules import RULES
 from ifef.inference.gradients.tape import NoGradientError
 from ifef.inference.gradients.tracing import trace
 from ifef.inference.graphs.graph import Graph, Node
-from ifef.inference.providers import open_session
+from ifef.inference.runtime.providers import open_session
 
 X = "x"
 STEP = 2**-9

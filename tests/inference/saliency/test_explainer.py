@@ -7,9 +7,9 @@ import onnx
 import pytest
 from onnx import helper
 
-from ifef.data.recipes import PRESETS
+from ifef.data.images.recipes import PRESETS
 from ifef.inference.classifier import open_classifier
-from ifef.inference.models import load_model
+from ifef.inference.model.file import load_model
 from ifef.inference.saliency.explainer import open_explainer
 from tests import colour_models as colours
 from tests.inference.gradients.graphs import Builder, resnet, vit
@@ -140,7 +140,7 @@ def test_a_model_too_large_to_differentiate_is_occluded(limit, tmp_path, monkeyp
 
 
 def test_grad_cam_is_the_class_activation_map_of_an_averaging_head(tmp_path):
-    from ifef.inference.providers import open_session
+    from ifef.inference.runtime.providers import open_session
 
     proto = resnet()
     opened = explainer(saved(proto, tmp_path))

@@ -16,7 +16,7 @@ from ifef.inference.graphs.features import (
 )
 from ifef.inference.graphs.float_graph import float_graph
 from ifef.inference.graphs.graph import Graph
-from ifef.inference.providers import open_session
+from ifef.inference.runtime.providers import open_session
 from ifef.inference.saliency.shapley import SampledHead, linear_shap
 from tests.inference.gradients.graphs import CLASSES, Builder, resnet, vit
 from tests.inference.gradients.test_networks import quantised

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ifef.workflows.explain import explain
-from ifef.workflows.scoring import ModelOptions, collect_evidence, open_subject
+from ifef.workflows.scoring import ModelOptions, collect_evidence, open_model_on_dataset
 
 
 def opened(model, folder, **options):
@@ -11,10 +11,10 @@ def opened(model, folder, **options):
     options = {
         "preprocess": "unit",
         "provider": "cpu",
-        "doubt_model": False,
+        "check_sanity": False,
         "cache": False,
     } | options
-    subject = open_subject(model, folder, ModelOptions(**options))
+    subject = open_model_on_dataset(model, folder, ModelOptions(**options))
     return subject, collect_evidence(subject)
 
 

@@ -12,10 +12,10 @@ from PIL import Image
 
 from ifef.audit.explanations.summary import summarise
 from ifef.core.errors import InputError
-from ifef.core.measurements import Measurements
-from ifef.data.edits import brighten
+from ifef.core.evidence.measurements import Measurements
+from ifef.data.images.edits import brighten
 from ifef.data.scenes import CLASSES, write_scenes
-from ifef.inference.sessions import Session
+from ifef.inference.runtime.sessions import Session
 from ifef.workflows.explain import attributions, explain, maps, take_pictures
 from tests.inference.gradients.graphs import Builder
 from tests.workflows.explain.auditing import explained, opened
@@ -70,8 +70,8 @@ def test_the_default_audit_explains_and_the_gate_rebuilds_it(run, demo_model, fe
     assert len(found["saliency"]["by_cell"]) == len(found["shap"]["by_cell"]) == 20
     assert len(found["counterfactuals"]) == 4
 
-    from ifef.core.records import to_plain
-    from ifef.workflows.storage import load_evidence
+    from ifef.core.storage.records import to_plain
+    from ifef.workflows.audit_folder import load_evidence
 
     assert to_plain(summarise(load_evidence(out))) == found
 
@@ -258,7 +258,7 @@ def test_measurements_survive_storage_and_refuse_damage_or_a_later_format(tmp_pa
         with pytest.raises(InputError, match=r"explanations\.npz is damaged"):
             Measurements.read(path)
     with monkeypatch.context() as patch:
-        patch.setattr("ifef.core.measurements.FORMAT", 2)
+        patch.setattr("ifef.core.evidence.measurements.FORMAT", 2)
         path.write_bytes(measured.to_bytes())
     with pytest.raises(InputError, match="Upgrade ifef"):
         Measurements.read(path)

@@ -6,7 +6,7 @@ Every list is cut to a fixed length, so the page does not grow with the data.
 from collections.abc import Mapping
 
 from ifef.audit.report import Report
-from ifef.core.evidence import Picture
+from ifef.core.evidence.evidence import Picture
 from ifef.report.html.audit.cells import cell_section
 from ifef.report.html.audit.classes import class_section
 from ifef.report.html.audit.data import data_section

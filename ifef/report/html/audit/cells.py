@@ -2,15 +2,15 @@
 
 from markupsafe import Markup
 
-from ifef.audit.cells import FEW_IMAGES
-from ifef.audit.groups import cell_name, group_name
-from ifef.audit.rates import Cell, ClassRates, GroupRates
+from ifef.audit.cells.counts import FEW_IMAGES
+from ifef.audit.cells.groups import cell_name, group_name
+from ifef.audit.cells.rates import Cell, ClassRates, GroupRates
 from ifef.audit.report import Report
-from ifef.core.formats import percent
+from ifef.core.formatting import percent
 from ifef.report.html.audit.panels import Panels
 from ifef.report.html.charts.intervals import Interval, interval_plot
 from ifef.report.html.frame import Section, explain, part
-from ifef.report.html.heat import Patch, class_grid, shade, shade_key
+from ifef.report.html.heat import HeatBox, class_grid, shade, shade_key
 from ifef.report.html.widgets import opener
 from ifef.report.wording.audit import (
     at_best,
@@ -94,13 +94,13 @@ def _heat_map(report: Report, panels: Panels) -> Markup:
 
     def patch(
         rates: Cell | ClassRates | GroupRates, class_: str | None, group: dict[str, str]
-    ) -> Patch:
+    ) -> HeatBox:
         value, flag = rates.accuracy.value, "finding" * has_finding(report, class_, group)
         if isinstance(rates, Cell) and rates.exempt:
             flag = "exempt"
         if value is None:
-            return Patch("no data", flag=flag)
-        return Patch(
+            return HeatBox("no data", flag=flag)
+        return HeatBox(
             percent(value),
             f"{rates.correct:,} of {rates.n:,}",
             shade(value - overall),
@@ -110,7 +110,7 @@ def _heat_map(report: Report, panels: Panels) -> Markup:
             name=group_name(group) if class_ is None else cell_name(class_, group),
         )
 
-    def at(k: int | None, g: int | None) -> Patch:
+    def at(k: int | None, g: int | None) -> HeatBox:
         if k is not None and g is not None:
             cell = report.cells[k * len(groups) + g]
             return patch(cell, cell.class_, cell.group)
@@ -118,7 +118,7 @@ def _heat_map(report: Report, panels: Panels) -> Markup:
             return patch(classes[k], classes[k].class_, {})
         if g is not None:
             return patch(groups[g], None, groups[g].group)
-        return Patch(
+        return HeatBox(
             percent(overall), f"{report.overall.correct:,} of {report.overall.n:,}", shade(0)
         )
 

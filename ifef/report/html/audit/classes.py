@@ -2,13 +2,13 @@
 
 from markupsafe import Markup
 
-from ifef.audit.groups import cell_name
+from ifef.audit.cells.groups import cell_name
 from ifef.audit.report import Report
 from ifef.core.estimates import Estimate
-from ifef.core.formats import bounds, count, gap, p_value, percent, points
+from ifef.core.formatting import bounds, count, gap, p_value, percent, points
 from ifef.report.html.charts.lines import Series, line_chart
 from ifef.report.html.frame import Section, columns, explain, folded, part
-from ifef.report.html.heat import Patch, heat_map, shade
+from ifef.report.html.heat import HeatBox, heat_map, shade
 from ifef.report.html.widgets import estimate, table
 from ifef.report.wording.names import levels_name
 
@@ -100,7 +100,7 @@ def _matrix(report: Report) -> Markup | None:
         (
             name,
             [
-                Patch(
+                HeatBox(
                     count(times), colour="better-1" if said == name else shade(-times / sizes[name])
                 )
                 for said, times in zip(names, counts, strict=True)

@@ -2,10 +2,9 @@
 
 from markupsafe import Markup
 
-from ifef.audit.coverage import Pattern, pattern_name
+from ifef.audit.diagnostics.coverage import Pattern, pattern_name
 from ifef.audit.report import Report
-from ifef.core.formats import count
-from ifef.core.text import counted, listing
+from ifef.core.formatting import count, counted, listing
 from ifef.report.html.audit.classes import share_chart
 from ifef.report.html.frame import Section, columns, explain, part
 from ifef.report.html.markup import safe

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 from markupsafe import Markup
 
+from ifef.audit.cells.groups import cell_name
 from ifef.audit.explanations.result import (
     Attention,
     Counterfactual,
@@ -16,10 +17,8 @@ from ifef.audit.explanations.result import (
     Saliency,
     Shap,
 )
-from ifef.audit.groups import cell_name
 from ifef.audit.report import Report
-from ifef.core.formats import bounds, count, fraction, percent, points, signed
-from ifef.core.text import counted
+from ifef.core.formatting import bounds, count, counted, fraction, percent, points, signed
 from ifef.report.html.charts.intervals import Interval, interval_plot
 from ifef.report.html.charts.lines import Series, line_chart
 from ifef.report.html.frame import Section, columns, explain, folded, part

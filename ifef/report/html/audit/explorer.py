@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from ifef.audit.groups import cell_name
+from ifef.audit.cells.groups import cell_name
 from ifef.audit.report import Report
 from ifef.core.estimates import Estimate
-from ifef.core.formats import count
+from ifef.core.formatting import count
 from ifef.report.html.audit.panels import Panels
 from ifef.report.html.frame import Section, explain
 from ifef.report.html.markup import tag

@@ -2,11 +2,11 @@
 
 from markupsafe import Markup
 
-from ifef.audit.groups import group_name
-from ifef.audit.metrics import METRICS
+from ifef.audit.cells.groups import group_name
+from ifef.audit.gate.metrics import METRICS
 from ifef.audit.notions.notion import Notion
 from ifef.audit.report import Report
-from ifef.core.formats import count, number, points
+from ifef.core.formatting import count, number, points
 from ifef.report.html.changes import paired_changes
 from ifef.report.html.charts.intervals import Interval, interval_plot
 from ifef.report.html.frame import Section, explain, folded, part

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from markupsafe import Markup
 
-from ifef.audit.mistakes import Example
+from ifef.audit.diagnostics.mistakes import Example
 from ifef.audit.report import Report
-from ifef.core.evidence import Picture
-from ifef.core.text import counted
+from ifef.core.evidence.evidence import Picture
+from ifef.core.formatting import counted
 from ifef.report.html.frame import Section, explain
 from ifef.report.html.markup import tag
 from ifef.report.html.photos import example_figure, photo, pictures_that_fit

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 
 from markupsafe import Markup
 
-from ifef.audit.finding import Finding
-from ifef.audit.groups import group_name
-from ifef.audit.rates import Cell, ClassRates, GroupRates
+from ifef.audit.cells.groups import group_name
+from ifef.audit.cells.rates import Cell, ClassRates, GroupRates
+from ifef.audit.findings.finding import Finding
 from ifef.audit.report import Report
 from ifef.audit.search.slices import Slice
-from ifef.core.formats import gap, p_value, percent
-from ifef.core.text import counted
+from ifef.core.formatting import counted, gap, p_value, percent
 from ifef.report.html.audit.mistakes import Gallery
 from ifef.report.html.markup import safe, tag
 from ifef.report.html.widgets import estimate, tiles

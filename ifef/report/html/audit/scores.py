@@ -2,13 +2,12 @@
 
 from markupsafe import Markup
 
-from ifef.audit.calibration import Reliability
-from ifef.audit.cells import FEW_IMAGES
-from ifef.audit.curves import AccuracyCurve
+from ifef.audit.cells.counts import FEW_IMAGES
+from ifef.audit.diagnostics.calibration import Reliability
+from ifef.audit.diagnostics.curves import AccuracyCurve
 from ifef.audit.report import Report
 from ifef.audit.search.slices import Cluster
-from ifef.core.formats import count, number, p_value, percent, points
-from ifef.core.text import listing
+from ifef.core.formatting import count, listing, number, p_value, percent, points
 from ifef.report.html.audit.panels import Panels
 from ifef.report.html.charts.intervals import Interval, interval_plot
 from ifef.report.html.charts.lines import Series, line_chart

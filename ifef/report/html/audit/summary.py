@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
-from ifef.audit.cells import FEW_IMAGES
-from ifef.audit.finding import Finding
-from ifef.audit.groups import cell_name
-from ifef.audit.rates import Cell, ClassRates, GroupRates
+from ifef.audit.cells.counts import FEW_IMAGES
+from ifef.audit.cells.groups import cell_name
+from ifef.audit.cells.rates import Cell, ClassRates, GroupRates
+from ifef.audit.findings.finding import Finding
 from ifef.audit.report import Report
-from ifef.core.formats import bounds, points
+from ifef.core.formatting import bounds, points
 from ifef.report.html.audit.panels import Panels
 from ifef.report.html.markup import safe, tag
 from ifef.report.html.widgets import banner, estimate, notices, opener, tiles, with_code

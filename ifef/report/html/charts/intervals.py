@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from ifef.core.estimates import Estimate
-from ifef.core.formats import Format, percent
+from ifef.core.formatting import Format, percent
 from ifef.report.html.charts.parts import COLOURS, Axis, reference_key, series_key, x_labels
 from ifef.report.html.markup import safe, tag
 from ifef.report.html.widgets import estimate, scrolling

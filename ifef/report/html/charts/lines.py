@@ -7,7 +7,7 @@ from functools import partial
 from markupsafe import Markup
 
 from ifef.core.estimates import Estimate
-from ifef.core.formats import Format, number, percent
+from ifef.core.formatting import Format, number, percent
 from ifef.report.html.charts.parts import (
     COLOURS,
     Axis,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from ifef.core.formats import Format
+from ifef.core.formatting import Format
 from ifef.report.html.markup import tag
 
 COLOURS = 6

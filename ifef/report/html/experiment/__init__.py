@@ -2,8 +2,7 @@
 
 from markupsafe import Markup
 
-from ifef.core.formats import number
-from ifef.core.text import counted, listing
+from ifef.core.formatting import counted, listing, number
 from ifef.report.html.experiment import figures, tables
 from ifef.report.html.frame import Section, columns, explain, framed, part
 from ifef.report.html.markup import tag

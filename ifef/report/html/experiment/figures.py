@@ -5,15 +5,15 @@ from itertools import pairwise
 
 from markupsafe import Markup
 
-from ifef.core import formats
+from ifef.core import formatting
 from ifef.core.estimates import Estimate
-from ifef.core.formats import percent, points
+from ifef.core.formatting import percent, points
 from ifef.report.html.charts.intervals import Interval, interval_plot
 from ifef.report.html.charts.lines import Series, line_chart
 from ifef.report.html.charts.parts import COLOURS
-from ifef.report.html.heat import Patch, heat_map, shade
+from ifef.report.html.heat import HeatBox, heat_map, shade
 from ifef.report.html.markup import tag
-from ifef.training.experiment.result import ClassResult, Experiment, MethodResult, Spread
+from ifef.training.experiment.result import ClassResult, Experiment, MethodResult, SeedMean
 
 MOST_CLASSES = 20
 
@@ -54,12 +54,14 @@ def class_counts(experiment: Experiment) -> Markup:
         Interval(
             name,
             Estimate(sum(counts[k] for counts in splits.values())),
-            " / ".join(formats.count(counts[k]) for counts in splits.values()),
+            " / ".join(formatting.count(counts[k]) for counts in splits.values()),
         )
         for k, name in enumerate(experiment.classes[:MOST_CLASSES])
     ]
     headers = ("Class", "Images", " / ".join(splits))
-    return interval_plot("Images by class", rows, headers=headers, form=formats.count, reference=0)
+    return interval_plot(
+        "Images by class", rows, headers=headers, form=formatting.count, reference=0
+    )
 
 
 def attributes_by_class(experiment: Experiment) -> list[Markup]:
@@ -71,7 +73,7 @@ def attributes_by_class(experiment: Experiment) -> list[Markup]:
             counts = [by_class[k] for by_class in levels.values()]
             even = 1 / len(counts)
             shares = [(n, n / sum(counts)) for n in counts]
-            rows.append((name, [Patch(percent(s), f"{n:,}", shade(s - even)) for n, s in shares]))
+            rows.append((name, [HeatBox(percent(s), f"{n:,}", shade(s - even)) for n, s in shares]))
         grids.append(heat_map(f"{attribute} by class", attribute, list(levels), rows))
     return grids
 
@@ -84,7 +86,7 @@ def histograms(experiment: Experiment) -> list[Markup]:
         series = Series("", middles, [Estimate(count) for count in histogram.counts])
         charts.append(
             line_chart(
-                f"Images by {score}", [series], x_label=score, y_form=formats.count, y_covers=[0]
+                f"Images by {score}", [series], x_label=score, y_form=formatting.count, y_covers=[0]
             )
         )
     return charts
@@ -128,11 +130,11 @@ def confusion_matrices(experiment: Experiment) -> list[Markup]:
     return grids
 
 
-def _confused(share: float, *, right: bool) -> Patch:
-    return Patch(points(share), colour=shade(share if right else -share))
+def _confused(share: float, *, right: bool) -> HeatBox:
+    return HeatBox(points(share), colour=shade(share if right else -share))
 
 
-def _over_seeds(spread: Spread) -> Estimate:
+def _over_seeds(spread: SeedMean) -> Estimate:
     values = [value for value in spread.values if value is not None]
     return Estimate(spread.value, min(values), max(values)) if len(values) > 1 else spread
 
@@ -141,7 +143,7 @@ def _by_class(
     methods: Sequence[MethodResult],
     measure: str,
     read: Callable[[ClassResult], Estimate],
-    form: formats.Format,
+    form: formatting.Format,
 ) -> Markup:
     rows = [
         Interval([each.class_, " ", tag("small", method.name)], read(method.per_class[k]), series=m)

@@ -4,22 +4,21 @@ from collections.abc import Callable, Iterable, Sequence
 
 from markupsafe import Markup
 
+from ifef.audit.cells.groups import cell_name
 from ifef.audit.explanations.result import HEADLINE_TITLES
-from ifef.audit.groups import cell_name
-from ifef.core import formats
-from ifef.core.formats import percent
-from ifef.core.text import counted
+from ifef.core import formatting
+from ifef.core.formatting import counted, percent
 from ifef.report.html.markup import safe, tag
 from ifef.report.html.widgets import estimate, table, with_aside
 from ifef.report.wording.experiment import mean_and_sd, outcome_name
-from ifef.training.experiment.result import Experiment, MethodResult, PairedTests, Spread
+from ifef.training.experiment.result import Experiment, MethodResult, PairedTests, SeedMean
 
 MOST_ROWS = 400
 """Of a table by class or by cell. ``report.json`` has them all."""
 
 
-def _with_interval(spread: Spread) -> Markup:
-    return with_aside(mean_and_sd(spread), formats.bounds(spread))
+def _with_interval(spread: SeedMean) -> Markup:
+    return with_aside(mean_and_sd(spread), formatting.bounds(spread))
 
 
 def league(experiment: Experiment) -> Markup:
@@ -31,10 +30,10 @@ def league(experiment: Experiment) -> Markup:
             _with_interval(method.accuracy),
             _with_interval(method.worst_cell_accuracy),
             _with_interval(method.gaps["eo_gap"]),
-            mean_and_sd(Spread(method.eo_gap_noise)),
+            mean_and_sd(SeedMean(method.eo_gap_noise)),
             _with_interval(method.gaps["condition_gap"]),
-            formats.count(method.cost.backbone_passes),
-            formats.count(method.cost.fit_cpu_s),
+            formatting.count(method.cost.backbone_passes),
+            formatting.count(method.cost.fit_cpu_s),
         )
         for method in experiment.methods
     )
@@ -47,8 +46,8 @@ def changes(experiment: Experiment) -> Markup | None:
     for method in experiment.methods:
         if its := method.against_reference:
             changes = (its.accuracy, its.worst_cell_accuracy, its.best_cell_accuracy, its.eo_gap)
-            shown = (estimate(change, formats.signed) for change in changes)
-            p_value, outcome = formats.p_value(its.eo_gap.p_value), outcome_name(its)
+            shown = (estimate(change, formatting.signed) for change in changes)
+            p_value, outcome = formatting.p_value(its.eo_gap.p_value), outcome_name(its)
             rows.append((method.name, *shown, p_value, outcome))
     headers = ("Method", "Accuracy", "Worst cell", "Best cell", "ΔEO", "p of ΔEO", "Outcome")
     return table("Paired changes", headers, rows, left=(0, 6), sortable=True) if rows else None
@@ -59,7 +58,7 @@ def reference_by_class(reference: MethodResult) -> Markup:
     rows = (
         (
             each.class_,
-            formats.count(each.n),
+            formatting.count(each.n),
             *map(mean_and_sd, (each.accuracy, each.precision, each.f1, each.low_light_drop)),
         )
         for each in reference.per_class[:MOST_ROWS]
@@ -73,7 +72,7 @@ def reference_by_cell(experiment: Experiment) -> Markup:
     rows = (
         (
             cell_name(cell.class_, cell.group),
-            formats.count(cell.n),
+            formatting.count(cell.n),
             percent(cell.share),
             percent(cell.train_share),
             _with_interval(accuracy),
@@ -93,10 +92,10 @@ def _side_by_side(
     return table(label, headers, rows, left=range(len(headers)))
 
 
-def _tested(spread: Spread, tests: PairedTests | None) -> Markup:
+def _tested(spread: SeedMean, tests: PairedTests | None) -> Markup:
     if tests is None:
         return safe(mean_and_sd(spread))
-    p_values = " / ".join(map(formats.p_value, (tests.over_seeds, tests.over_images)))
+    p_values = " / ".join(map(formatting.p_value, (tests.over_seeds, tests.over_images)))
     return with_aside(mean_and_sd(spread), f"p {p_values}")
 
 
@@ -114,7 +113,7 @@ def methods_by_class(experiment: Experiment) -> Markup:
     rows.append(
         ("All images", *(_tested(m.accuracy, a.overall if a else None) for m, a in against))
     )
-    more: dict[str, Callable[[MethodResult], Spread]] = {
+    more: dict[str, Callable[[MethodResult], SeedMean]] = {
         "Mean of the classes": lambda method: method.balanced_accuracy,
         "ΔDP": lambda method: method.gaps["dp_gap"],
         "ΔEO, the accuracy range over cells": lambda method: method.gaps["eo_gap"],
@@ -144,7 +143,7 @@ def explanations(experiment: Experiment) -> Markup | None:
     """Return the figures of the explanations, where any were measured."""
     methods = experiment.methods
     rows = [
-        (title, *(mean_and_sd(m.explanations.get(name, Spread(None))) for m in methods))
+        (title, *(mean_and_sd(m.explanations.get(name, SeedMean(None))) for m in methods))
         for name, title in HEADLINE_TITLES.items()
         if any(name in method.explanations for method in methods)
     ]

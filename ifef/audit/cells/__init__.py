@@ -1,0 +1,1 @@
+"""Groups and cells: their counts, their rates and the gaps between them."""

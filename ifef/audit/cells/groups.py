@@ -1,0 +1,86 @@
+"""Groups (combinations of attribute levels) and how they are named."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from ifef.core.arrays import Ints
+from ifef.core.errors import InputError
+from ifef.core.evidence.columns import MISSING
+from ifef.core.evidence.predictions import Predictions
+from ifef.core.formatting import listing
+
+MAX_GROUPS = 2_000
+"""Gap bounds compare every pair of groups, and no test set fills more than this."""
+MAX_CELLS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Every combination of some attributes' levels, the empty ones included."""
+
+    attributes: tuple[str, ...]
+    levels: tuple[tuple[str, ...], ...]
+    """Each attribute's levels."""
+    index: Ints
+    """(N,) each row's group. The last attribute varies fastest."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of levels of each attribute."""
+        return tuple(len(levels) for levels in self.levels)
+
+    def __len__(self) -> int:
+        return math.prod(self.shape)
+
+    def cells(self, classes: Ints) -> Ints:
+        """Return each row's cell, given its class. Cell ``(k, g)`` is ``k * len(self) + g``."""
+        return classes.astype(np.int64) * len(self) + self.index
+
+    def names(self) -> list[dict[str, str]]:
+        """Return each group as ``{attribute: level}``."""
+        return [dict(zip(self.attributes, each, strict=True)) for each in product(*self.levels)]
+
+
+def group_rows(predictions: Predictions, by: Sequence[str]) -> Groups:
+    """Assign each row to its group."""
+    index = np.zeros(len(predictions), dtype=np.int64)
+    levels = []
+    for name in by:
+        column = predictions.attribute(name)
+        # A declared level with no rows stays: a set with no dark photo proves nothing of the dark.
+        kept = np.bincount(column.codes, minlength=len(column.levels)) > 0
+        kept |= np.array(column.levels) != MISSING
+        levels.append(tuple(column.levels[code] for code in np.flatnonzero(kept)))
+        index = index * len(levels[-1]) + (np.cumsum(kept) - 1)[column.codes]
+    groups = Groups(tuple(by), tuple(levels), index)
+    count = math.prod(groups.shape)
+    cells = count * np.count_nonzero(np.bincount(predictions.y_true))
+    if count > MAX_GROUPS or cells > MAX_CELLS:
+        sizes = listing(f"{name} ({size:,})" for name, size in zip(by, groups.shape, strict=True))
+        raise InputError(
+            f"The levels of {sizes} form {count:,} groups and {cells:,} cells; the limits are "
+            f"{MAX_GROUPS:,} and {MAX_CELLS:,}.\nName fewer attributes in --by, or merge levels."
+        )
+    return groups
+
+
+def group_name(group: Mapping[str, str]) -> str:
+    """Return a group as it appears in sentences.
+
+    >>> group_name({"lighting": "low", "background": "simple"})
+    'lighting=low, background=simple'
+    """
+    return ", ".join(f"{name}={level}" for name, level in group.items()) or "all rows"
+
+
+def cell_name(class_: str, group: Mapping[str, str]) -> str:
+    """Return a cell's short name.
+
+    >>> cell_name("chair", {"lighting": "low", "background": "simple"})
+    'chair/low/simple'
+    """
+    return "/".join((class_, *group.values()))

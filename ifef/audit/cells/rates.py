@@ -1,0 +1,224 @@
+"""Accuracy, precision, recall, F1 and DP by cell, class and group, each with its interval."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ifef.audit.cells.counts import CellCounts
+from ifef.core.arrays import Bools, Floats, Ints
+from ifef.core.estimates import Estimate
+from ifef.core.evidence.predictions import Predictions
+from ifef.stats.additive import likely_rates
+from ifef.stats.contrasts import Contrasts
+from ifef.stats.intervals import rate, rates
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """One true class in one group."""
+
+    class_: str
+    group: dict[str, str]
+    n: int
+    correct: int
+    unscored: int
+    """Rows whose scores were not finite. They count as errors."""
+    share: float
+    accuracy: Estimate
+    precision: Estimate
+    """This class against the rest, among the rows of the group."""
+    recall: Estimate
+    """The same number as the accuracy, and as the paper's EO."""
+    f1: Estimate
+    dp: Estimate
+    """P(prediction = this class | the group)."""
+    shrunken_accuracy: float | None
+    """Pulled toward what the class and group predict. For ordering, never for a decision."""
+    few_images: bool
+    exempt: bool
+    more_images: int
+    """How many to add here to settle the undecided rules."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassRates:
+    """One true class."""
+
+    class_: str
+    n: int
+    correct: int
+    accuracy: Estimate
+    precision: Estimate
+    recall: Estimate
+    f1: Estimate
+    low_light_drop: Estimate
+    """Accuracy in high light minus that in low light."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BinaryRates:
+    """A two-class problem's rates, in which the second class is the positive one."""
+
+    selection_rate: Estimate
+    false_positive_rate: Estimate
+    false_negative_rate: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupRates:
+    """One group, over all classes."""
+
+    group: dict[str, str]
+    n: int
+    correct: int
+    accuracy: Estimate
+    binary: BinaryRates | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overall:
+    """All rows."""
+
+    n: int
+    correct: int
+    unscored: int
+    accuracy: Estimate
+    balanced_accuracy: float
+    """The mean of the classes' accuracies."""
+    low_light_drop: Estimate
+    """With the class mix held equal."""
+    positive_class: str | None
+    """Set for a two-class problem."""
+
+
+def _f1(hits: Ints, n: Ints, predicted: Ints, effect: Floats) -> list[Estimate]:
+    """F1 is 2J / (1 + J) for J = TP / (TP + FP + FN), which is a rate with Wilson limits."""
+    return [
+        Estimate(*(None if j is None else 2 * j / (1 + j) for j in (e.value, e.low, e.high)))
+        for e in rates(hits, n + predicted - hits, design_effect=effect)
+    ]
+
+
+def cell_rates(counts: CellCounts, *, exempt: Bools, more_images: Ints) -> tuple[Cell, ...]:
+    """Return every cell, class by class, the empty ones included."""
+    n, hits, effect = counts.n, counts.hits, counts.cell_effect
+    accuracy = rates(hits, n, design_effect=effect)
+    precision = rates(hits, counts.predicted, design_effect=effect)
+    f1 = _f1(hits, n, counts.predicted, effect)
+    dp = rates(counts.predicted, n.sum(axis=0), design_effect=counts.group_effect)
+    shrunken, total = likely_rates(*counts.effective()), int(n.sum())
+    return tuple(
+        Cell(
+            class_=counts.classes[k],
+            group=counts.group_names[g],
+            n=int(n[k, g]),
+            correct=int(hits[k, g]),
+            unscored=int(counts.unscored[k, g]),
+            share=int(n[k, g]) / total,
+            accuracy=accuracy[cell],
+            precision=precision[cell],
+            recall=accuracy[cell],
+            f1=f1[cell],
+            dp=dp[cell],
+            shrunken_accuracy=float(shrunken[k, g]) if n[k, g] else None,
+            few_images=bool(counts.few_images[k, g]),
+            exempt=bool(exempt[k, g]),
+            more_images=int(more_images[k, g]),
+        )
+        for cell, (k, g) in enumerate(np.ndindex(n.shape))
+    )
+
+
+def _class_effects(counts: CellCounts) -> Floats:
+    if counts.clustering.clusters is None:
+        return np.ones(len(counts.classes))
+    return counts.clustering.effects(counts.index // len(counts.groups), len(counts.classes))
+
+
+def _by_lighting(predictions: Predictions, counts: CellCounts) -> list[Floats]:
+    """Return each class's effective hits and size in low light, then in high. Zero if unknown."""
+    size = len(counts.classes)
+    lighting = predictions.attributes.get("lighting")
+    if lighting is None or not {"low", "high"} <= set(lighting.levels):
+        return [np.zeros(size)] * 4
+    classes, effect = counts.index // len(counts.groups), _class_effects(counts)
+    return [
+        np.bincount(classes[rows & counted], minlength=size) / effect
+        for rows in (lighting.codes == lighting.levels.index(level) for level in ("low", "high"))
+        for counted in (predictions.correct, True)
+    ]
+
+
+def class_rates(predictions: Predictions, counts: CellCounts) -> tuple[ClassRates, ...]:
+    """Return the rates of each class that the data holds."""
+    n, hits, predicted = (part.sum(axis=1) for part in (counts.n, counts.hits, counts.predicted))
+    effect = _class_effects(counts)
+    accuracy = rates(hits, n, design_effect=effect)
+    precision = rates(hits, predicted, design_effect=effect)
+    f1 = _f1(hits, n, predicted, effect)
+    drops = Contrasts(*(part[None] for part in _by_lighting(predictions, counts))).costs()
+    return tuple(
+        ClassRates(
+            class_=name,
+            n=int(n[k]),
+            correct=int(hits[k]),
+            accuracy=accuracy[k],
+            precision=precision[k],
+            recall=accuracy[k],
+            f1=f1[k],
+            low_light_drop=drops[k],
+        )
+        for k, name in enumerate(counts.classes)
+    )
+
+
+def _binary_rates(predictions: Predictions, counts: CellCounts) -> list[BinaryRates]:
+    def within(event: Bools, among: Bools | bool) -> list[Estimate]:
+        top, bottom = (
+            np.bincount(counts.groups.index[rows], minlength=len(counts.groups))
+            for rows in (event & among, np.ones_like(event) & among)
+        )
+        return rates(top, bottom, design_effect=counts.group_effect)
+
+    wrong, positive = ~predictions.correct, predictions.y_true == 1
+    return [
+        BinaryRates(selection_rate=selected, false_positive_rate=fp, false_negative_rate=fn)
+        for selected, fp, fn in zip(
+            within(predictions.y_pred == 1, True),
+            within(wrong, ~positive),
+            within(wrong, positive),
+            strict=True,
+        )
+    ]
+
+
+def group_rates(predictions: Predictions, counts: CellCounts) -> tuple[GroupRates, ...]:
+    """Return the rates of every group, the empty ones included."""
+    n, hits = counts.n.sum(axis=0), counts.hits.sum(axis=0)
+    accuracy = rates(hits, n, design_effect=counts.group_effect)
+    binary = _binary_rates(predictions, counts) if len(predictions.classes) == 2 else None
+    return tuple(
+        GroupRates(
+            group=group,
+            n=int(n[g]),
+            correct=int(hits[g]),
+            accuracy=accuracy[g],
+            binary=binary[g] if binary else None,
+        )
+        for g, group in enumerate(counts.group_names)
+    )
+
+
+def overall_rates(predictions: Predictions, counts: CellCounts) -> Overall:
+    """Return the rates over all rows."""
+    n, hits = int(counts.n.sum()), int(counts.hits.sum())
+    drop = Contrasts(*(part[:, None] for part in _by_lighting(predictions, counts))).costs()
+    return Overall(
+        n=n,
+        correct=hits,
+        unscored=int(counts.unscored.sum()),
+        accuracy=rate(hits, n, design_effect=counts.clustering.overall()),
+        balanced_accuracy=float(np.mean(counts.hits.sum(axis=1) / counts.n.sum(axis=1))),
+        low_light_drop=drop[0],
+        positive_class=predictions.classes[1] if len(predictions.classes) == 2 else None,
+    )

@@ -1,0 +1,1 @@
+"""What an audit shows beside the verdict: calibration, curves, coverage and mistakes."""

@@ -1,0 +1,1 @@
+"""The weaknesses that an audit proves."""

@@ -1,0 +1,1 @@
+"""Policies, the metrics that they limit, and the verdict."""

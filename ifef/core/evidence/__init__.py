@@ -1,0 +1,1 @@
+"""The predictions table, and all that an audit stores with it."""

@@ -1,0 +1,90 @@
+"""Everything that an audit measured. Reports, gates and comparisons are functions of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ifef.core.evidence.measurements import Measurements
+from ifef.core.evidence.predictions import Predictions
+from ifef.core.version import __version__
+
+EVIDENCE_FILE = "evidence.json"
+"""The file that makes a folder an audit."""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A file or a table row that could not be audited."""
+
+    file: str
+    reason: str
+    class_: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """Where the rows came from. Fields about a model are None for a predictions table."""
+
+    ifef_version: str = __version__
+    created: str | None = None
+    """UTC, in ISO 8601."""
+    command: tuple[str, ...] = ()
+    """A command line that repeats the run."""
+    seed: int = 0
+    data: str | None = None
+    """The dataset's folder (the split itself) or URL, or the table's path."""
+    model: str | None = None
+    model_sha256: str | None = None
+    """Covers external data too."""
+    preprocess: dict[str, Any] | None = None
+    """The recipe, as ``preprocess.json`` stores it."""
+    preprocess_source: str | None = None
+    """How the recipe was settled, as a phrase: "given by --preprocess"."""
+    class_source: str | None = None
+    """How the class order was settled, as a phrase."""
+    attribute_settings: dict[str, Any] = field(default_factory=dict)
+    """The thresholds: ``low_light_below``, ``complex_above``, ``canny``."""
+    provider: str | None = None
+    provider_node_share: float | None = None
+    """The share of the graph's nodes that the provider took."""
+    provider_options: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    hardware: dict[str, str] = field(default_factory=dict)
+    timings_s: dict[str, float] = field(default_factory=dict)
+    latency_ms: float | None = None
+    """The median for one image, host to host, where it was measured."""
+    throughput: float | None = None
+    """Images a second through the model, where it was measured."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A small JPEG of an example image, and one with its saliency drawn over it."""
+
+    photo: bytes
+    overlay: bytes | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Evidence:
+    """The predictions table with its provenance. An audit folder stores it whole."""
+
+    predictions: Predictions
+    by: tuple[str, ...]
+    """The attributes that are crossed with the class to form cells."""
+    run: Run = field(default_factory=Run)
+    skipped: tuple[Skipped, ...] = ()
+    """Rows that were lost. Too many of them block a pass."""
+    left_out: tuple[Skipped, ...] = ()
+    """Rows that were set aside on purpose, such as the model's own training images."""
+    notes: tuple[str, ...] = ()
+    """Sentences on what ifef chose or assumed."""
+    warnings: tuple[str, ...] = ()
+    """Sentences on what may make the result misleading."""
+    cluster: str | None = None
+    """The column whose equal values mark related rows, such as photos of one person."""
+    notions: tuple[str, ...] | None = None
+    """The fairness notions that a stored audit measured. None stands for the default ones."""
+    explanations: Measurements | None = None
+    pictures: Mapping[int, Picture] = field(default_factory=dict)
+    """Example images, by row."""

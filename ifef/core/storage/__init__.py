@@ -1,0 +1,1 @@
+"""Safe writes, versioned records and the cache."""

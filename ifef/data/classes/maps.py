@@ -1,0 +1,77 @@
+"""Maps from a model's outputs to the labels that they count as."""
+
+import re
+from pathlib import Path
+
+from ifef.core.errors import InputError
+from ifef.core.formatting import listing
+from ifef.data.classes.lists import HEADINGS
+from ifef.data.names import normalise_name
+from ifef.data.tables.dialects import records
+from ifef.data.text import parse_literal, read_text, without_comments
+
+_REMEDY = "Give each row a model output (its name or index), then the label it counts as."
+
+
+def read_class_map(path: str | Path) -> dict[str, str]:
+    """Return {a model output's name, or its index as text: the label that it counts as}.
+
+    The file is a table of those two columns, or JSON: ``{"beagle": "dog"}`` or
+    ``{"dog": ["beagle", "pug"]}``.
+    """
+    text = without_comments(read_text(path))
+    pairs = _json_pairs(text, path) if text.lstrip().startswith("{") else _table_pairs(text, path)
+    mapping: dict[str, str] = {}
+    spelling: dict[str, str] = {}
+    for output, written in pairs:
+        if not output or not written:
+            raise InputError(f"{path} gives {output or written!r} no partner.\n{_REMEDY}")
+        label = spelling.setdefault(normalise_name(written), written)
+        if mapping.setdefault(output, label) != label:
+            raise InputError(
+                f"{path} maps {output!r} to both {mapping[output]!r} and {label!r}.\nKeep one."
+            )
+    if not mapping:
+        raise InputError(f"{path} maps nothing.\n{_REMEDY}")
+    return mapping
+
+
+def _json_pairs(text: str, path: str | Path) -> list[tuple[str, str]]:
+    plain = parse_literal(text, source=path)
+    if not isinstance(plain, dict):
+        raise InputError(f"{path} is not a map.\n{_REMEDY}")
+    pairs = []
+    for key, value in plain.items():
+        items = value if isinstance(value, list) else [value]
+        if not all(type(item) in (str, int) for item in items):
+            raise InputError(f"{path} gives {key!r} the value {value!r:.60}.\n{_REMEDY}")
+        named = [(str(key).strip(), str(item).strip()) for item in items]
+        pairs += [pair[::-1] for pair in named] if isinstance(value, list) else named
+    return pairs
+
+
+def _table_pairs(text: str, path: str | Path) -> list[tuple[str, str]]:
+    text = re.sub(r'\A"?sep=.*', "", text).replace(" -> ", "\t")
+    readings = [[row for row in records(text, mark) if row.filled] for mark in "\t;|,=:"]
+    rows = max(readings, key=lambda rows: sum(row.filled > 1 for row in rows))
+    columns, width = [0, 1], 2
+    for position, row in enumerate(rows[:10]):
+        known = [n for n, cell in enumerate(row.cells) if normalise_name(cell) in HEADINGS]
+        if len(known) > 1:
+            columns, width, rows = known[-2:], row.span, rows[position + 1 :]
+            if normalise_name(row.cells[columns[1]]) in (
+                "output",
+                "outputs",
+                "from",
+                "source",
+                "index",
+            ):
+                columns.reverse()
+            break
+    for row in rows:
+        if not max(columns) < row.span <= width or not all(row.cells[n] for n in columns):
+            raise InputError(
+                f"{path} row {row.number} has {listing(map(repr, row.cells[: row.span]))}, "
+                f"not two cells.\n{_REMEDY} Put quotes around a name that holds a comma."
+            )
+    return [(row.cells[columns[0]], row.cells[columns[1]]) for row in rows]

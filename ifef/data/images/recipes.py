@@ -1,0 +1,251 @@
+"""Preprocessing recipes: how a decoded photo becomes the numbers that a model was trained on."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from ifef.core.arrays import Bools, Floats, Pixels
+from ifef.core.errors import InputError
+from ifef.core.formatting import listing, suggestion
+from ifef.core.storage.records import check_format, to_plain
+from ifef.data.limits import MAX_INPUT_SIDE
+from ifef.data.text import parse_json, read_text
+
+FORMAT = 1
+_PILLOW_FILTERS = {each.name.lower(): each for each in Image.Resampling}
+_OPENCV_FILTERS = {
+    "opencv-linear": cv2.INTER_LINEAR,
+    "opencv-cubic": cv2.INTER_CUBIC,
+    "opencv-area": cv2.INTER_AREA,
+}
+_CHOICES = {
+    "geometry": ("stretch", "crop", "pad"),
+    "filter": (*_PILLOW_FILTERS, *_OPENCV_FILTERS),
+    "channel_order": ("rgb", "bgr"),
+}
+# Past this many times the input's area, a photo is a sliver, and is cropped before the resize.
+_SLIVER = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A resize, then ``(pixel * scale - mean) / std``, then the channel order.
+
+    >>> PRESETS["tf"].normalise(np.array([[[0, 51, 255]]], dtype=np.uint8)).tolist()[0][0][::2]
+    [-1.0, 1.0]
+    """
+
+    name: str = "custom"
+    geometry: str = "stretch"
+    """``stretch`` ignores the aspect ratio, ``crop`` fills the input, ``pad`` fits inside it."""
+    crop_fraction: float = 1.0
+    """The photo is resized for an input of ``size / crop_fraction``, and its centre is kept."""
+    filter: str = "bilinear"
+    """One of Pillow's antialiased filters, or one of OpenCV's, such as ``opencv-linear``."""
+    pad_value: int = 0
+    scale: float = 1 / 255
+    mean: tuple[float, ...] = (0.0, 0.0, 0.0)
+    """Of red, green and blue, whatever the channel order. So is ``std``."""
+    std: tuple[float, ...] = (1.0, 1.0, 1.0)
+    channel_order: str = "rgb"
+    size: tuple[int, int] | None = None
+    """(height, width), for a model that takes any size."""
+
+    def __post_init__(self) -> None:
+        for key, choices in _CHOICES.items():
+            if getattr(self, key) not in choices:
+                raise _invalid(key, getattr(self, key), f"one of {listing(choices, most=12)}")
+        if not isinstance(self.name, str):
+            raise _invalid("name", self.name, "text")
+        if not (_is_number(self.crop_fraction) and 0.1 <= self.crop_fraction <= 1):
+            raise _invalid("crop_fraction", self.crop_fraction, "a number from 0.1 to 1")
+        if type(self.pad_value) is not int or not 0 <= self.pad_value <= 255:
+            raise _invalid("pad_value", self.pad_value, "a whole number from 0 to 255")
+        if not (_is_number(self.scale) and 0 < self.scale < 255):
+            raise _invalid("scale", self.scale, "what pixels are multiplied by, such as 0.00392157")
+        for key in ("mean", "std"):
+            given = getattr(self, key)
+            values = _repeated(given, 3)
+            if len(values) != 3 or not all(map(_is_number, values)):
+                raise _invalid(key, given, "one number, or three for red, green and blue")
+            object.__setattr__(self, key, tuple(map(float, values)))
+        if min(self.std) < 1e-9:
+            raise _invalid("std", self.std, "above 0")
+        if self.size is not None:
+            size = _repeated(self.size, 2)
+            if len(size) != 2 or not all(type(n) is int and 0 < n <= MAX_INPUT_SIDE for n in size):
+                raise _invalid("size", self.size, f"[height, width], up to {MAX_INPUT_SIDE}")
+            object.__setattr__(self, "size", size)
+
+    def resize(self, image: Pixels, size: tuple[int, int]) -> Pixels:
+        """Return one image at (height, width) ``size``."""
+        return self._fit(image, size, self.filter, self.pad_value)
+
+    def resize_mask(self, mask: Bools, size: tuple[int, int]) -> Bools:
+        """Return a mask of the whole photo as it lies over ``resize``'s result."""
+        return self._fit(mask.astype(np.uint8) * np.uint8(255), size, "bilinear", 0) >= 128
+
+    def least_side(self, size: tuple[int, int]) -> int:
+        """Return the shorter side below which a photo would have to be enlarged."""
+        return math.ceil(max(size) / self.crop_fraction)
+
+    def normalise(self, pixels: Pixels) -> Floats:
+        """Return float32 values, channels last, for an image or a batch."""
+        if pixels.dtype != np.uint8 or pixels.size == 0:
+            values = (pixels * self.scale - np.array(self.mean)) / np.array(self.std)
+            return np.asarray(values[..., :: self._step], dtype=np.float32, order="C")
+        rows = pixels.reshape(-1, pixels.shape[-2] if pixels.ndim > 1 else 1, 3)
+        ordered = rows if self.channel_order == "rgb" else cv2.cvtColor(rows, cv2.COLOR_RGB2BGR)
+        return np.asarray(cv2.LUT(ordered, self._table), dtype=np.float32).reshape(pixels.shape)
+
+    def swapped(self) -> "Recipe":
+        """Return the same recipe in the other channel order.
+
+        >>> PRESETS["unit"].swapped().name, PRESETS["caffe"].swapped().swapped().name
+        ('unit-bgr', 'caffe')
+        """
+        order = self.channel_order[::-1]
+        name = self.name.removesuffix(f"-{self.channel_order}")
+        name = f"{name}-{order}" if name == self.name else name
+        return replace(self, name=name, channel_order=order)
+
+    def to_plain(self) -> dict[str, Any]:
+        """Return the content of ``preprocess.json``."""
+        return {"format": FORMAT, **to_plain(self)}
+
+    @classmethod
+    def from_plain(cls, plain: Any, *, source: object = "The recipe") -> "Recipe":
+        """Build a recipe from parsed JSON. Keys that are left out are those of ``unit``."""
+        remedy = "Start from the preprocess.json that an audit writes."
+        keys = [field.name for field in fields(cls)]
+        if not isinstance(plain, Mapping) or not plain:
+            raise InputError(f"{source} holds no recipe.\n{remedy}")
+        given = {key.strip().lower(): value for key, value in plain.items()}
+        if len(given) < len(plain):
+            raise InputError(f"{source} gives a key twice, in other letter case.\nKeep one.")
+        check_format({"format": FORMAT, **given}, newest=FORMAT, source=source, remedy=remedy)
+        given.pop("format", None)
+        for key, value in given.items():
+            if key not in keys:
+                raise InputError(
+                    f"{source} has the unknown key {key!r}.{suggestion(key, keys)}\n"
+                    f"The keys are {listing(keys, most=12)}."
+                )
+            if key in _CHOICES and isinstance(value, str):
+                given[key] = value.strip().lower()
+        try:
+            return cls(**given)
+        except InputError as error:
+            raise InputError(f"{source} is not valid. {error}\n{remedy}") from error
+
+    @property
+    def _step(self) -> int:
+        return 1 if self.channel_order == "rgb" else -1
+
+    @cached_property
+    def _table(self) -> Floats:
+        """The result for each of the 256 levels: a look-up is exact, and releases the GIL."""
+        table = (np.arange(256)[:, None] * self.scale - np.array(self.mean)) / np.array(self.std)
+        alike = len(set(self.mean)) == len(set(self.std)) == 1
+        chosen = table[:, 0] if alike else table[:, None, :: self._step]
+        return np.ascontiguousarray(chosen, dtype=np.float32)
+
+    def _fit(self, image: Pixels, size: tuple[int, int], filter_: str, pad: int) -> Pixels:
+        height, width = self._scaled_size((image.shape[0], image.shape[1]), size)
+        if height * width > _SLIVER * size[0] * size[1] and self.geometry == "crop":
+            keep = 4 * min(image.shape[:2]) * math.ceil(max(size) / min(size))
+            if max(image.shape[:2]) > keep:
+                kept = (min(image.shape[0], keep), min(image.shape[1], keep))
+                return self._fit(_centre(image, kept, pad), size, filter_, pad)
+        return _centre(_scale(image, (height, width), filter_), size, pad)
+
+    def _scaled_size(self, photo: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
+        # Rounding down matches torchvision and timm. The margin keeps 224 / (224 / 232) at 232.
+        height, width = (int(side / self.crop_fraction + 1e-6) for side in size)
+        if self.geometry == "stretch":
+            return height, width
+        if (height * photo[1] >= width * photo[0]) == (self.geometry == "crop"):
+            return height, max(1, height * photo[1] // photo[0])
+        return max(1, width * photo[0] // photo[1]), width
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e9
+
+
+def _repeated(given: Any, count: int) -> tuple[Any, ...]:
+    values = tuple(given) if isinstance(given, list | tuple) else (given,)
+    return values * count if len(values) == 1 else values
+
+
+def _invalid(key: str, value: object, expected: str) -> InputError:
+    return InputError(f"The recipe's {key} is {value!r:.80}, but must be {expected}.")
+
+
+def _scale(image: Pixels, size: tuple[int, int], filter_: str) -> Pixels:
+    if image.shape[:2] == size:
+        return image
+    if filter_ in _OPENCV_FILTERS:
+        return np.asarray(cv2.resize(image, size[::-1], interpolation=_OPENCV_FILTERS[filter_]))
+    return np.asarray(Image.fromarray(image).resize(size[::-1], _PILLOW_FILTERS[filter_]))
+
+
+def _centre(image: Pixels, size: tuple[int, int], pad: int) -> Pixels:
+    """Crop or pad about the centre, rounding the offset as torchvision does."""
+    top, left = (max(0, round((image.shape[axis] - size[axis]) / 2)) for axis in (0, 1))
+    kept = image[top : top + size[0], left : left + size[1]]
+    if kept.shape[:2] == size:
+        return np.ascontiguousarray(kept)
+    canvas = np.full((*size, *image.shape[2:]), pad, dtype=np.uint8)
+    top, left = ((size[axis] - kept.shape[axis]) // 2 for axis in (0, 1))
+    canvas[top : top + kept.shape[0], left : left + kept.shape[1]] = kept
+    return canvas
+
+
+PRESETS: Mapping[str, Recipe] = {
+    recipe.name: recipe
+    for recipe in (
+        Recipe(name="unit"),
+        Recipe(
+            name="imagenet",
+            geometry="crop",
+            crop_fraction=0.875,
+            mean=(0.485, 0.456, 0.406),
+            std=(0.229, 0.224, 0.225),
+        ),
+        Recipe(name="tf", mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5)),
+        Recipe(
+            name="caffe",
+            geometry="crop",
+            crop_fraction=0.875,
+            scale=1.0,
+            mean=(123.68, 116.779, 103.939),
+            channel_order="bgr",
+        ),
+        Recipe(name="raw", scale=1.0),
+    )
+}
+
+
+def load_recipe(name_or_path: str | Path | Recipe) -> Recipe:
+    """Return a preset, one in the other channel order (``unit-bgr``), or a file's recipe."""
+    if isinstance(name_or_path, Recipe):
+        return name_or_path
+    named = {**PRESETS, **{each.swapped().name: each.swapped() for each in PRESETS.values()}}
+    name = str(name_or_path).strip().lower()
+    if isinstance(name_or_path, str) and name in named:
+        return named[name]
+    if name.replace("-", "").isalnum() and len(name) < 64 and not Path(name_or_path).exists():
+        raise InputError(
+            f"There is no recipe or file named {str(name_or_path)!r}.{suggestion(name, named)}\n"
+            f"Give --preprocess one of {listing(PRESETS)}, or the path of a preprocess.json."
+        )
+    plain = parse_json(read_text(name_or_path), source=name_or_path)
+    return Recipe.from_plain(plain, source=name_or_path)

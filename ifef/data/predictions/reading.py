@@ -1,0 +1,227 @@
+"""From a user's table to evidence, with every row either used or listed as skipped."""
+
+import difflib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ifef.core.arrays import Bools, Floats
+from ifef.core.errors import InputError, unknown_name
+from ifef.core.evidence.columns import MISSING, Categorical
+from ifef.core.evidence.evidence import Evidence, Run, Skipped
+from ifef.core.evidence.predictions import AUDIT_COLUMNS, NO_PREDICTION, Predictions
+from ifef.core.formatting import counted, listing
+from ifef.core.storage.records import check_format
+from ifef.data.attributes.levels import DEFAULT_BY, LEVELS, SCORE_OF, cut_scores
+from ifef.data.classes.lists import read_classes
+from ifef.data.names import NameIndex, match_spelling
+from ifef.data.predictions.classes import ABSENT
+from ifef.data.predictions.outcomes import (
+    LABEL_COLUMNS,
+    PREDICTION_COLUMNS,
+    find_label,
+    read_outcomes,
+)
+from ifef.data.tables import Table, as_table, spelling_warnings, values
+
+FILE_COLUMNS = ("file", "file_name", "filename")
+
+
+def read_predictions(
+    source: Any,
+    *,
+    by: Sequence[str] | None = None,
+    classes: str | Path | Sequence[str] | None = None,
+    label_column: str | None = None,
+    prediction_column: str | None = None,
+    score_column: str | None = None,
+) -> Evidence:
+    """Read a path, a mapping of columns, a data frame or an Arrow table of predictions.
+
+    ``by`` defaults to lighting and background, where the table has them.
+
+    >>> columns = {"label": ["cat", "dog"], "prediction": ["Cat", "cat"], "site": ["NA", ""]}
+    >>> predictions = read_predictions(columns, by=["site"]).predictions
+    >>> predictions.correct.tolist(), predictions.attributes["site"].levels
+    ([True, False], ('NA', 'missing'))
+    """
+    listed = None if classes is None else read_classes(classes)
+    given = [name for name in (label_column, prediction_column, score_column) if name]
+    expect = (*LABEL_COLUMNS, *PREDICTION_COLUMNS, "score", *given)
+    table = as_table(source, expect=expect, skip_ragged=True)
+    if len(table) == 0:
+        raise InputError(f"{table.source} has headings but no rows.\nAdd a row for each image.")
+    stored_classes, stored_levels = _stored_layout(table)
+    # First, because such a row may be one of totals or units, whose cells would spoil the rest.
+    blank = table.blanks(find_label(table, label_column))
+    skipped = [*table.skipped, *_unlabelled(table, blank)]
+    table = table.take(~blank) if blank.any() and not blank.all() else table
+    outcomes = read_outcomes(
+        table,
+        classes=listed,
+        list_order=stored_classes,
+        label_column=label_column,
+        prediction_column=prediction_column,
+        score_column=score_column,
+    )
+    assert outcomes.y_pred is not None
+    file, digest, embedding = table.find(*FILE_COLUMNS), _digests(table), _embeddings(table)
+    used = {*outcomes.columns, *table.unnamed, file, digest, embedding}
+    # Accuracy by score is a fair question. The first two columns are the label and prediction.
+    wanted = {table.find(name) for name in by or ()} - {*outcomes.columns[:2], file}
+    others = [name for name in table.names if name not in used or name in wanted]
+    attributes, scores = _read_attributes(table, others, stored_levels, by)
+    predictions = Predictions(
+        classes=outcomes.classes,
+        y_true=outcomes.y_true,
+        y_pred=outcomes.y_pred,
+        probabilities=outcomes.probabilities,
+        attributes=attributes,
+        scores=scores,
+        files=table.paths(file) if file else None,
+        digests=values.to_array(table.column(digest), np.uint64) if digest else None,
+        embeddings=table.vectors(embedding) if embedding else None,
+    )
+    if (outcomes.y_true == ABSENT).any():
+        skipped += _unlabelled(table, outcomes.y_true == ABSENT)
+        predictions = predictions.take(outcomes.y_true != ABSENT)
+    warnings = [*outcomes.warnings, *spelling_warnings(attributes), *_doubts(predictions)]
+    return Evidence(
+        predictions=predictions,
+        by=_settle_by(by, predictions, table),
+        run=Run(data=str(source) if isinstance(source, str | Path) else None),
+        skipped=tuple(skipped),
+        notes=(*table.notes, *outcomes.notes),
+        warnings=tuple(warnings),
+    )
+
+
+def _stored_layout(table: Table) -> tuple[tuple[str, ...] | None, dict[str, list[str]] | None]:
+    """Return the classes and levels that an audit's own Parquet file records."""
+    stored = (table.arrow.schema.metadata or {}).get(b"ifef")
+    if stored is None:
+        return None, None
+    remedy = "Run the audit again to write it anew."
+    try:
+        plain = json.loads(stored)
+    except ValueError:
+        plain = None
+    check_format(plain, newest=1, source=table.source, remedy=remedy)
+    classes, levels = plain.get("classes"), plain.get("attributes", {})
+    lists = [classes, *levels.values()] if isinstance(levels, dict) else [None]
+    if not all(isinstance(x, list) and all(isinstance(name, str) for name in x) for x in lists):
+        raise InputError(f"The classes and levels stored in {table.source} are damaged.\n{remedy}")
+    return tuple(classes), levels
+
+
+def _digests(table: Table) -> str | None:
+    if "digest" not in table.names:
+        return None
+    column = table.column("digest")
+    return "digest" if pa.types.is_uint64(column.type) and not column.null_count else None
+
+
+def _embeddings(table: Table) -> str | None:
+    name = table.find("embedding", "embeddings")
+    if name is None or values.is_list_type(table.column(name).type):
+        return name
+    is_bracketed = table.is_plain(name) and table.take(np.array([0])).texts(name)[0].startswith("[")
+    return name if is_bracketed else None
+
+
+def _read_attributes(
+    table: Table, names: list[str], stored: Mapping[str, list[str]] | None, by: Sequence[str] | None
+) -> tuple[dict[str, Categorical], dict[str, Floats]]:
+    attributes, scores, rest = {}, {}, []
+    for name in names:
+        is_measured = NameIndex(SCORE_OF.values()).find(name) is not None
+        if stored is not None and name in stored:
+            attributes[name] = _in_order(table.categorical(name), stored[name])
+        elif (stored is not None and pa.types.is_floating(table.column(name).type)) or (
+            is_measured and table.is_numeric(name)
+        ):
+            scores[name] = table.numbers(name)
+        else:
+            rest.append(name)
+    more_attributes, more_scores = table.split_columns(rest)
+    attributes |= more_attributes
+    scores |= more_scores
+    spelling = match_spelling([*attributes, *scores], (*SCORE_OF, *SCORE_OF.values(), *(by or ())))
+    for name in AUDIT_COLUMNS:
+        if name in spelling.values():
+            spelling |= {old: f"table_{name}" for old, new in spelling.items() if new == name}
+    attributes = {spelling[name]: column for name, column in attributes.items()}
+    scores = {spelling[name]: column for name, column in scores.items()}
+    for name, levels in LEVELS.items():
+        if name in attributes and {*attributes[name].levels} <= {*levels, MISSING}:
+            attributes[name] = _in_order(attributes[name], levels)
+        elif name in (by or ()) and name not in (*attributes, *scores) and SCORE_OF[name] in scores:
+            attributes |= cut_scores({SCORE_OF[name]: scores[SCORE_OF[name]]})
+    return attributes, scores
+
+
+def _in_order(column: Categorical, first: Sequence[str]) -> Categorical:
+    levels = list(dict.fromkeys([*first, *column.levels]))
+    code_of = {level: code for code, level in enumerate(levels)}
+    codes = np.array([code_of[level] for level in column.levels], dtype=np.int32)
+    return Categorical(codes[column.codes], tuple(levels))
+
+
+def _settle_by(by: Sequence[str] | None, predictions: Predictions, table: Table) -> tuple[str, ...]:
+    names = [*predictions.attributes, *predictions.scores]
+    if by is not None:
+        if unknown := [name for name in by if name not in names]:
+            raise unknown_name("attribute", unknown[0], names, otherwise="Add it as a column.")
+        return tuple(dict.fromkeys(by))
+    usual = tuple(name for name in DEFAULT_BY if name in names)
+    if not usual:
+        raise InputError(
+            f"{table.source} has no lighting or background column to group by.\n"
+            + (
+                f"Name the attributes with --by. Choose from: {listing(names, most=30)}."
+                if names
+                else "Add a column that describes each row, and name it with --by."
+            )
+        )
+    return usual
+
+
+def _unlabelled(table: Table, rows: Bools) -> list[Skipped]:
+    if not rows.any():
+        return []
+    lost, column = table.take(rows), table.find(*FILE_COLUMNS)
+    files = lost.paths(column) if column else [""] * len(lost)
+    named = zip(files, lost.row_numbers.tolist(), strict=True)
+    return [Skipped(file or f"row {number}", "the row has no label") for file, number in named]
+
+
+def _doubts(predictions: Predictions) -> list[str]:
+    """Return warnings on what is more likely a fault of the table than of the model."""
+    doubts, classes = [], np.array(predictions.classes, dtype=object)
+    said = np.bincount(predictions.y_pred - NO_PREDICTION, minlength=len(classes) + 1)
+    if said[0]:
+        doubts.append(f"No prediction in {counted(int(said[0]), 'row')}; each counts as an error.")
+    is_true = np.bincount(predictions.y_true, minlength=len(classes)) > 0
+    never_said, never_true = classes[is_true & (said[1:] == 0)], classes[~is_true & (said[1:] > 0)]
+    if len(never_said) and len(never_true) and predictions.probabilities is None:
+        doubts.append(
+            f"{listing(never_said, most=3)} is never predicted, and {listing(never_true, most=3)} "
+            "is never a label. If they are one class, spell them alike."
+        )
+    elif 0 < len(never_said) <= 20 and len(classes) <= 1000:
+        for name in never_said:
+            if alike := difflib.get_close_matches(name, classes[said[1:] > 0], n=1, cutoff=0.85):
+                doubts.append(f"The label {name!r} is never predicted. Is it {alike[0]!r}?")
+    if predictions.files is not None:
+        hashes = np.fromiter(map(hash, predictions.files), np.int64, len(predictions))
+        hashes = np.sort(hashes[hashes != hash("")])
+        if repeats := int(np.count_nonzero(hashes[1:] == hashes[:-1])):
+            doubts.append(
+                f"A file is named again in {counted(repeats, 'row')}. Repeats make the intervals "
+                "too narrow: keep one row for each image, or use --cluster."
+            )
+    return doubts

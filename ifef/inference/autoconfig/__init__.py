@@ -1,0 +1,1 @@
+"""Working out a model's recipe and class order, and checking them."""

@@ -1,0 +1,30 @@
+"""The precision in which a file stores its model, and what the processor makes of int8."""
+
+from pathlib import Path
+
+from ifef.inference.machine import hardware
+from ifef.inference.model.outline import Outline
+
+_INTEGER_OPERATORS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv")
+
+
+def stored_precision(model: Path | bytes) -> str:
+    """Return int8 for a graph with quantisers, fp16 for one with half weights, and else fp32."""
+    import onnx
+
+    if isinstance(model, bytes):
+        graph = onnx.load_model_from_string(model).graph
+    else:
+        graph = onnx.load_model(model, format="protobuf", load_external_data=False).graph
+    if any(node.op_type in _INTEGER_OPERATORS for node in graph.node):
+        return "int8"
+    half = any(weight.data_type == onnx.TensorProto.FLOAT16 for weight in graph.initializer)
+    return "fp16" if half else "fp32"
+
+
+def may_saturate(outline: Outline) -> bool:
+    """Whether a model is int8, on an x86 processor that adds pairs of its products in 16 bits."""
+    if not any(node.op in _INTEGER_OPERATORS for node in outline.nodes):
+        return False
+    flags = hardware().get("cpu_flags", "")
+    return "avx2" in flags and "vnni" not in flags

@@ -1,0 +1,89 @@
+"""What runs on a cluster's nodes: the same pipeline as on one machine, a shard at a time."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from ifef.core.errors import InputError
+from ifef.core.progress import track
+from ifef.core.storage.cache import open_cache
+from ifef.data.attributes.measure import AttributeSettings
+from ifef.data.datasets import Dataset
+from ifef.data.datasets.locations import is_url
+from ifef.data.images.recipes import Recipe
+from ifef.inference.classifier import open_classifier
+from ifef.inference.machine import hardware, versions
+from ifef.inference.model.file import load_model
+from ifef.inference.scoring.pipeline import Pipeline, Scored, gather
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """All that a node needs besides the images. The model travels with it."""
+
+    model_files: Mapping[str, bytes]
+    """By their paths inside the model's folder, the ONNX file first."""
+    provider: str
+    precision: str
+    recipe: Recipe
+    output: str
+    features: str | None
+    settings: AttributeSettings
+    fast_decode: bool
+    cache: bool
+    variables: Mapping[str, str]
+    """Environment variables to set first."""
+
+
+class Scorer:
+    """A Ray actor. It loads the model once, and then scores any number of shards."""
+
+    def start(self, job: Job, threads: int) -> dict[str, Any]:
+        """Load the model. Return the fields of ``Run`` that describe where it runs."""
+        os.environ.update(job.variables)
+        with TemporaryDirectory(prefix="ifef-model-", ignore_cleanup_errors=True) as folder:
+            for name, content in job.model_files.items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, name).write_bytes(content)
+            self._classifier = open_classifier(
+                load_model(Path(folder, next(iter(job.model_files)))),
+                provider=job.provider,
+                precision=job.precision,
+                recipe=job.recipe,
+                output=job.output,
+                embeddings=job.features is not None,
+                feature_tensor=job.features,
+            )
+        self._job, self._threads = replace(job, model_files={}), threads
+        session = self._classifier.session
+        return {
+            "provider": session.provider,
+            "provider_node_share": session.node_share,
+            "provider_options": session.options,
+            "versions": versions(),
+            "hardware": hardware(),
+        }
+
+    def score(self, shard: Dataset) -> Scored:
+        """Score some images, through this node's own cache."""
+        if not is_url(shard.location) and not Path(shard.location).is_dir():
+            raise InputError(
+                f"A node of the Ray cluster has no folder {shard.location}.\n"
+                "Mount it at that path on every node, or give --data a URL such as s3://bucket/test."
+            )
+        job = self._job
+        with open_cache(job.cache) as cache, track("Running the model", len(shard)) as advance:
+            pipeline = Pipeline(
+                [self._classifier],
+                shard,
+                settings=job.settings,
+                fast_decode=job.fast_decode,
+                cache=cache,
+            )
+            parts = pipeline.stream(np.arange(len(shard)), threads=self._threads)
+            return gather(parts, len(shard), advance)

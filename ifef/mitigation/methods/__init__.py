@@ -1,0 +1,1 @@
+"""The methods of ``ifef mitigate``. ``registry`` lists them."""

@@ -1,0 +1,1 @@
+"""The head, the training loop and the export to ONNX."""

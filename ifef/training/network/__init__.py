@@ -1,0 +1,1 @@
+"""The pretrained backbone, and the device that it runs on."""

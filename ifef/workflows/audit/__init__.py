@@ -1,0 +1,1 @@
+"""Audit a model or a table, and judge or compare finished audits."""

@@ -1,0 +1,171 @@
+"""The audit folder: the evidence, stored whole, and the reports made from it."""
+
+import json
+import os
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from ifef.audit.report import Report
+from ifef.core.errors import InputError
+from ifef.core.evidence.evidence import EVIDENCE_FILE, Evidence, Picture, Run, Skipped
+from ifef.core.evidence.measurements import Measurements
+from ifef.core.evidence.parquet import read_stored_predictions, write_predictions
+from ifef.core.storage.folders import Content, check_folder, reading_folder, write_folder
+from ifef.core.storage.records import read_record, to_json
+from ifef.report.html.audit import render_audit
+from ifef.report.junit import render_junit
+from ifef.report.markdown.audit import render_summary
+from ifef.workflows.overwriting import same_place
+
+EVIDENCE_FORMAT = 1
+
+_PREDICTIONS = "predictions.parquet"
+_EXPLANATIONS, _PICTURES = "explanations.npz", "examples.zip"
+_RECIPE, _JUNIT = "preprocess.json", "junit.xml"
+_REPORTS = ("report.json", "report.html", "summary.md")
+_REMEDY = "Restore the folder, or run the audit again."
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Stored:
+    """The content of ``evidence.json``: what ``Evidence`` holds besides its arrays."""
+
+    format: int = EVIDENCE_FORMAT
+    by: tuple[str, ...]
+    cluster: str | None
+    notions: tuple[str, ...] | None = None
+    run: Run
+    skipped: tuple[Skipped, ...]
+    left_out: tuple[Skipped, ...]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    explained: bool
+    pictures: tuple[int, ...]
+
+
+def check_audit_folder(folder: Path, *, from_model: bool, gated: bool) -> None:
+    """Refuse a folder that could not take the audit, before the audit is run."""
+    names = [EVIDENCE_FILE, _PREDICTIONS, *_REPORTS]
+    names += [_RECIPE, _EXPLANATIONS, _PICTURES] if from_model else []
+    check_folder(folder, [*names, _JUNIT] if gated else names)
+
+
+def inherit_from_audit(evidence: Evidence, *, out: str | Path | None) -> Evidence:
+    """Give a table that is an audit's ``predictions.parquet`` what that audit knew of its rows.
+
+    Without it, another ``--by`` would forget the lost files that block a pass, and the clusters.
+    """
+    table = Path(evidence.run.data or "")
+    if table.name != _PREDICTIONS or not os.path.lexists(table.with_name(EVIDENCE_FILE)):
+        return evidence
+    if out is not None and same_place(table.parent, out):
+        raise InputError(
+            f"This audit would replace the one in {out}, whose predictions it reads.\n"
+            "Choose another --out."
+        )
+    stored = read_record(
+        _Stored, table.with_name(EVIDENCE_FILE), newest=EVIDENCE_FORMAT, remedy=_REMEDY
+    )
+    free = {*evidence.predictions.attributes, *evidence.predictions.scores} - {*evidence.by}
+    return replace(
+        evidence,
+        skipped=(*stored.skipped, *evidence.skipped),
+        left_out=stored.left_out,
+        warnings=tuple(dict.fromkeys((*stored.warnings, *evidence.warnings))),
+        cluster=evidence.cluster or (stored.cluster if stored.cluster in free else None),
+    )
+
+
+def write_audit(folder: Path, evidence: Evidence, report: Report, *, gated: bool = False) -> None:
+    """Replace the audit in ``folder``, all at once or not at all."""
+    stored = _Stored(
+        by=evidence.by,
+        cluster=evidence.cluster,
+        notions=tuple(report.notions),
+        run=evidence.run,
+        skipped=evidence.skipped,
+        left_out=evidence.left_out,
+        notes=evidence.notes,
+        warnings=evidence.warnings,
+        explained=evidence.explanations is not None,
+        pictures=tuple(evidence.pictures),
+    )
+    renderings = (to_json(report), render_audit(report, evidence.pictures), render_summary(report))
+    files: dict[str, Content] = {
+        EVIDENCE_FILE: to_json(stored),
+        _PREDICTIONS: partial(write_predictions, evidence.predictions),
+        **dict(zip(_REPORTS, renderings, strict=True)),
+    }
+    if evidence.run.preprocess is not None:
+        files[_RECIPE] = json.dumps(evidence.run.preprocess, indent=2) + "\n"
+    if evidence.explanations is not None:
+        files[_EXPLANATIONS] = evidence.explanations.to_bytes()
+    if evidence.pictures:
+        files[_PICTURES] = partial(_write_pictures, evidence.pictures)
+    if gated:
+        files[_JUNIT] = render_junit(report)
+    write_folder(folder, files)
+
+
+def load_evidence(folder: str | Path) -> Evidence:
+    """Open an audit folder."""
+    try:
+        return _load(Path(folder))
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {folder}: {error.strerror}.\nCheck the path and its permissions."
+        ) from error
+
+
+def _load(folder: Path) -> Evidence:
+    if not folder.is_dir():
+        problem = "is a file" if folder.exists() else "does not exist"
+        raise InputError(f"{folder} {problem}.\nGive the folder that ifef audit --out wrote.")
+    with reading_folder(folder) as path_of:
+        if not path_of(EVIDENCE_FILE).exists():
+            raise InputError(
+                f"{folder} is not an audit: it has no {EVIDENCE_FILE}.\n"
+                "Give the whole folder that ifef audit --out wrote."
+            )
+        stored = read_record(
+            _Stored, path_of(EVIDENCE_FILE), newest=EVIDENCE_FORMAT, remedy=_REMEDY
+        )
+        path = path_of(_PREDICTIONS)
+        try:
+            predictions = read_stored_predictions(path, remedy=_REMEDY)
+            path = path_of(_EXPLANATIONS)
+            explanations = Measurements.read(path) if stored.explained else None
+            path = path_of(_PICTURES)
+            pictures = _read_pictures(path, stored.pictures) if stored.pictures else {}
+        except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(f"{path} is missing or damaged ({error}).\n{_REMEDY}") from error
+    return Evidence(
+        predictions=predictions,
+        by=stored.by,
+        cluster=stored.cluster,
+        notions=stored.notions,
+        run=stored.run,
+        skipped=stored.skipped,
+        left_out=stored.left_out,
+        notes=stored.notes,
+        warnings=stored.warnings,
+        explanations=explanations,
+        pictures=pictures,
+    )
+
+
+def _write_pictures(pictures: Mapping[int, Picture], path: Path) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        for row, picture in pictures.items():
+            archive.writestr(f"{row}.jpg", picture.photo)
+            if picture.overlay is not None:
+                archive.writestr(f"{row}-overlay.jpg", picture.overlay)
+
+
+def _read_pictures(path: Path, rows: tuple[int, ...]) -> dict[int, Picture]:
+    with zipfile.ZipFile(path) as archive:
+        images = {name: archive.read(name) for name in archive.namelist()}
+    return {row: Picture(images[f"{row}.jpg"], images.get(f"{row}-overlay.jpg")) for row in rows}

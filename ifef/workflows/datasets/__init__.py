@@ -1,0 +1,1 @@
+"""Build, describe and extend a dataset, with no model."""

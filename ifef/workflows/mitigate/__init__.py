@@ -1,0 +1,1 @@
+"""Fit a correction on an audit, and apply it."""

@@ -1,0 +1,1 @@
+"""Measure group parity in a ranking, and repair it."""

@@ -1,0 +1,104 @@
+"""Signs that a model is being read wrongly, and what to tell the user about them."""
+
+import shlex
+from dataclasses import replace
+
+from ifef.core.errors import InputError
+from ifef.core.formatting import counted, listing, percent
+from ifef.inference.autoconfig.class_order import Matching
+from ifef.inference.autoconfig.recipe_search import (
+    SearchResult,
+    candidate_recipes,
+)
+from ifef.inference.autoconfig.sanity import FEWEST_IMAGES, Reordering, Skill
+from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions, search_recipes
+
+
+def check_predictions(
+    subject: ModelOnDataset, reordering: Reordering, skill: Skill, images: int
+) -> tuple[str, ...]:
+    """Stop if the predictions show that the model is being read wrongly. Else return warnings."""
+    options = subject.options
+    if options.check_sanity and reordering.is_proven:
+        raise _wrong_order(subject, reordering, images)
+    if not skill.is_near_chance:
+        return ()
+    finding = (
+        f"{subject.classifier.model.path} is near chance: {percent(skill.accuracy)} of "
+        f"{counted(images, 'image')} right, where guessing gives {percent(skill.chance)}."
+    )
+    insisted = options.preprocess is not None and options.classes is not None
+    if insisted or not options.check_sanity or images < FEWEST_IMAGES:
+        return (f"{finding} Check the recipe, the class order and the labels.",)
+    raise _near_chance(subject, finding)
+
+
+def ambiguity_warnings(outcome: SearchResult, options: ModelOptions) -> tuple[str, ...]:
+    """Return a warning for each choice that a trial left open. Under a gate, stop instead."""
+    best, doubts = outcome.best, []
+    sample = counted(len(best.y_true), "image")
+    recipes = {each.recipe.name: each for each in reversed(outcome.rivals)}
+    recipes.pop(best.recipe.name, None)
+    if recipes:
+        others = [f"{name} ({percent(each.accuracy)})" for name, each in reversed(recipes.items())]
+        doubts.append(
+            f"{sample} cannot tell the recipe {best.recipe.name} ({percent(best.accuracy)} right) "
+            f"from {listing(others, most=4)}. Pass --preprocess with the recipe that the model was "
+            "trained with."
+        )
+    if rival := next((each for each in outcome.rivals if each.matching is not best.matching), None):
+        doubts.append(
+            f"{sample} cannot tell whether the class order is to be {best.matching.source}, or "
+            f"{rival.matching.source}. Pass --classes with the names in the order of the outputs."
+        )
+    if doubts and options.gated:
+        raise InputError("\n".join(["A gate cannot rest on a guess.", *doubts]))
+    return tuple(doubts)
+
+
+def _wrong_order(subject: ModelOnDataset, reordering: Reordering, images: int) -> InputError:
+    classes = subject.classifier.classes
+    moves = [f"{classes[true]} as {classes[said]}" for true, said in reordering.moves.items()]
+    order = reordering.apply(classes)
+    if subject.options.class_map is not None:
+        remedy = "Correct --class-map or --classes."
+    elif any("," in name for name in order):
+        remedy = "Give --classes a file with the order that fits:\n" + "\n".join(order)
+    else:
+        remedy = f"The order that fits is:\n  --classes {shlex.quote(','.join(order))}"
+    return InputError(
+        f"The class order, {subject.class_source}, does not fit {subject.classifier.model.path}. "
+        f"It reads {listing(moves)}, and another order gets "
+        f"{reordering.gained - reordering.lost:,} more of {counted(images, 'image')} right.\n"
+        f"Check that each folder holds what its name says. {remedy}"
+    )
+
+
+def _near_chance(subject: ModelOnDataset, finding: str) -> InputError:
+    """Name the cause, trying the other recipes if a stated one may be it."""
+    classifier, options = subject.classifier, subject.options
+    if not subject.preprocess_source.startswith("found"):
+        labels = {name: code for code, name in enumerate(classifier.classes)}
+        matching = Matching(classifier.classes, classifier.targets, labels, subject.class_source)
+        sized = [
+            replace(each, size=classifier.size) for each in candidate_recipes(classifier.model)
+        ]
+        outcome = search_recipes(classifier, subject.dataset, sized, [matching], options)
+        if outcome is not None:
+            best = outcome.best
+            if best.reordering.is_proven:
+                return _wrong_order(subject, best.reordering, len(best.y_true))
+            if not best.skill.is_near_chance:
+                return InputError(
+                    f"{finding}\nIts recipe is {classifier.recipe.name}, "
+                    f"{subject.preprocess_source}, but with {best.recipe.name} it gets "
+                    f"{percent(best.accuracy)} of a sample right. Try --preprocess "
+                    f"{best.recipe.name}."
+                )
+    return InputError(
+        f"{finding} No preset recipe does much better. The likely causes:\n"
+        f"- The class order, {subject.class_source}, is wrong: pass --classes.\n"
+        "- The model needs a recipe or a size of its own: pass --preprocess FILE.\n"
+        "- The model is untrained, or was trained for other classes or other kinds of image.\n"
+        "To audit it as it is, pass both --classes and --preprocess."
+    )

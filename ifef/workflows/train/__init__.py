@@ -1,0 +1,1 @@
+"""Train one model, or compare methods over seeds."""

@@ -1,0 +1,296 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ifef.audit.variants import recommend
+from ifef.core.estimates import Estimate
+from ifef.data.scenes import write_scenes
+from ifef.inference.model.file import load_model
+from ifef.inference.scoring import preparing
+from ifef.inference.timing import speed
+from ifef.inference.timing.rounds import time_in_turns
+from ifef.workflows.audit.model import audit_model
+from ifef.workflows.deploy import audit_deployment
+from ifef.workflows.deploy.calibration import take_evenly
+from tests.graphs import changed_in_the_dark
+
+
+@pytest.fixture(scope="module", autouse=True)
+def brief_timings():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            speed, "time_in_turns", lambda work, seconds: time_in_turns(work, seconds=0.02)
+        )
+        yield
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory, scenes):
+    """A lopsided train split, which also holds a renamed copy of one test image."""
+    root = tmp_path_factory.mktemp("splits")
+    shutil.copytree(scenes, root / "test")
+    write_scenes(root / "train", per_cell=10, seed=2, sizes={"chair/high/simple": 90})
+    (root / "train/metadata.csv").unlink()
+    shutil.copy(root / "test/chair/low-simple-000.jpg", root / "train/chair/leaked.jpg")
+    return root
+
+
+@pytest.fixture(scope="module")
+def bare_model(tmp_path_factory, demo_model):
+    """The demo model without its metadata, so that recipe and classes must be inherited."""
+    model = onnx.load(demo_model)
+    del model.metadata_props[:]
+    onnx.save(model, path := tmp_path_factory.mktemp("model") / "bare.onnx")
+    return path
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory, bare_model, dataset):
+    out = tmp_path_factory.mktemp("out")
+    variants = "cpu:fp32,cpu:fp16,cpu:int8"
+    return audit_deployment(bare_model, dataset, variants=variants, preprocess="unit", out=out), out
+
+
+@pytest.fixture
+def deploy(run, demo_model, scenes, tmp_path):
+    def invoke(variants, *flags, model=demo_model, data=scenes):
+        common = ("--model", model, "--data", data, "--out", tmp_path / "out")
+        return run("deploy", *common, "--variants", variants, *flags)
+
+    return invoke
+
+
+@pytest.fixture
+def dark(demo_model, tmp_path):
+    return changed_in_the_dark(demo_model, tmp_path / "dark.onnx", factor=-1.0)
+
+
+def test_each_build_is_smaller_close_to_the_reference_and_kept(built):
+    deployment, out = built
+    same, half, int8 = deployment.variants
+
+    assert same.size_bytes > half.size_bytes > int8.size_bytes
+    assert 0 == same.drift.max < half.drift.mean < int8.drift.mean < 0.03
+    assert [half.file, int8.file] == [str(out / "bare.fp16.onnx"), str(out / "bare.int8.onnx")]
+    assert load_model(int8.file).sha256 == int8.run.model_sha256
+    assert json.loads((out / "deploy.json").read_text())["recommended"] == deployment.recommended
+    for name in ("summary.md", "report.html"):
+        assert "4 of 5 layers in int8" in (out / name).read_text()
+
+
+def test_a_repeated_run_takes_every_score_from_the_cache(built, bare_model, dataset, monkeypatch):
+    monkeypatch.setattr(preparing, "decode_photo", lambda *a, **k: pytest.fail("a cache miss"))
+
+    again = audit_deployment(bare_model, dataset, variants="fp32,fp16,int8", preprocess="unit")
+
+    assert [each.drift for each in again.variants] == [each.drift for each in built[0].variants]
+
+
+def test_a_kept_build_audits_with_no_flag_and_gives_the_same_figures(built, dataset):
+    int8 = built[0].variants[2]
+
+    report = audit_model(int8.file, dataset, explain=False, notions="none", cache=False)
+
+    assert "metadata" in report.run.preprocess_source
+    assert report.overall.accuracy == int8.accuracy
+    assert report.gaps["eo_gap"].value == int8.eo_gap.value
+    assert min(cell.accuracy.value for cell in report.cells) == int8.worst_cell_accuracy.value
+
+
+def test_calibration_is_even_over_the_cells_and_shares_no_image_with_the_audit(built, dataset):
+    calibration = built[0].calibration
+
+    assert calibration.data == str(dataset / "train")
+    assert (len(calibration.files), calibration.left_out) == (192, 1)
+    assert "chair/leaked.jpg" not in calibration.files
+    assert len(calibration.by_cell) == 20
+    assert max(calibration.by_cell.values()) <= 11
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=60), st.integers(1, 70), st.integers(0, 9))
+def test_an_even_draw_shorts_a_code_only_when_it_has_run_out(codes, count, seed):
+    codes = np.array(codes)
+
+    rows = take_evenly(codes, count, np.random.default_rng(seed))
+
+    assert len(set(rows)) == len(rows) == min(count, len(codes))
+    taken, held = np.bincount(codes[rows], minlength=6), np.bincount(codes, minlength=6)
+    assert np.all((taken == held) | (taken >= taken.max() - 1))
+
+
+def test_the_model_against_itself_passes_the_gate(deploy, demo_model):
+    result = deploy(f"cpu:{demo_model}", "--gate")
+
+    assert result.exit_code == 0
+    assert "No variant gets an image wrong" in result.stdout
+
+
+def test_damage_in_dark_images_only_fails_the_gate_and_is_placed_there(deploy, dark):
+    result = deploy(dark, "--gate", "--json")
+
+    (variant,) = json.loads(result.stdout)["variants"]
+    assert result.exit_code == 1
+    for group in variant["comparison"]["groups"]:
+        is_dark = group["group"]["lighting"] == "low"
+        assert (group["significant"], group["broken"] > 0) == (is_dark, is_dark)
+    assert deploy(dark).exit_code == 0
+
+
+def test_a_gate_passes_if_any_variant_does(deploy, dark):
+    result = deploy(f"{dark},cpu:fp32", "--gate")
+
+    assert result.exit_code == 0
+    assert "cpu:fp32 is the fastest variant that passes" in result.stdout
+    assert "FAIL" in result.stdout
+
+
+def test_too_few_images_to_rule_out_a_drop_are_inconclusive(deploy, tmp_path):
+    write_scenes(tmp_path / "few", per_cell=1, seed=3)
+
+    assert deploy("fp16", "--gate", data=tmp_path / "few").exit_code == 3
+
+
+def test_related_images_count_as_less_evidence(deploy, scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "related")
+    header, *lines = (data / "metadata.csv").read_text().splitlines()
+    rows = (f"{line},camera {number % 4}" for number, line in enumerate(lines))
+    (data / "metadata.csv").write_text("\n".join([f"{header},camera", *rows]))
+
+    alone, related = (
+        json.loads(deploy("fp16", "--json", *flags, data=data).stdout)
+        for flags in ([], ["--cluster", "camera"])
+    )
+
+    assert (alone["verdict"], related["verdict"]) == ("pass", "inconclusive")
+    assert related["variants"][0]["agreement"]["low"] < alone["variants"][0]["agreement"]["low"]
+
+
+def test_overflow_is_counted_by_cell_as_errors(deploy, demo_model, tmp_path):
+    broken = changed_in_the_dark(demo_model, tmp_path / "nan.onnx", factor=np.nan)
+
+    deployment = json.loads(deploy(broken, "--json").stdout)
+
+    (variant,) = deployment["variants"]
+    assert variant["non_finite"] == sum(variant["non_finite_by_cell"].values()) > 80
+    assert all("/low/" in cell for cell in variant["non_finite_by_cell"])
+    assert variant["accuracy"]["value"] <= 1 - variant["non_finite"] / 200
+    assert any("NaN or infinite" in warning for warning in deployment["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("rule", "code"),
+    [
+        ('"latency_ms"\nmax = 1e-6', 1),
+        ('"latency_ms"\nmax = 1e6', 0),
+        ('"throughput"\nmin = 1e9', 1),
+        ('"throughput"\nmin = 1e-3', 0),
+    ],
+)
+def test_a_policy_reads_the_measured_speed(deploy, tmp_path, rule, code):
+    policy = tmp_path / "policy.toml"
+    policy.write_text(f'format = 1\n[[rule]]\nmetric = {rule}\ndecide = "estimate"\n')
+
+    assert deploy("cpu:fp32", "--policy", policy).exit_code == code
+
+
+def test_a_faster_variant_that_does_not_pass_is_not_recommended(built):
+    def variant(name, verdict, rate):
+        throughput = Estimate(rate, rate - 5, rate + 5)
+        return replace(built[0].reference, name=name, verdict=verdict, throughput=throughput)
+
+    variants = [
+        variant("slow", "pass", 100),
+        variant("broken", "fail", 900),
+        variant("unsure", "inconclusive", 400),
+        variant("quick", "pass", 200),
+        variant("close", "pass", 195),
+    ]
+
+    verdict, name, sentence = recommend(variants, variants[0])
+
+    assert (verdict, name) == ("pass", "quick")
+    assert "2.00 times" in sentence
+    assert "lead over close is within" in sentence
+    assert "settle unsure" in sentence
+    assert recommend(variants[1:3], variants[0])[:2] == ("inconclusive", None)
+
+
+def test_a_files_name_stays_text(deploy, dark, tmp_path):
+    odd = dark.rename(dark.with_name("<b>[red]|x.onnx"))
+
+    deploy(odd)
+
+    assert "<b>[red]" not in (tmp_path / "out/report.html").read_text()
+    assert r"\<b\>\[red\]\|x" in (tmp_path / "out/summary.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["cpu:int4"], "Did you mean 'cpu:int8'"),
+        (["gpu:fp16"], "neither a build nor a file"),
+        (["cpu:absent.onnx"], "neither a build nor a file"),
+        (["cuda:int8"], "Use tensorrt:int8"),
+        ([","], "names nothing"),
+        ([__file__], "not an ONNX model"),
+        (["cpu:int8"], "Give --calibration"),
+        (["cpu:int8", "--calibration", "absent"], "absent"),
+        (["cpu:fp16", "--calibration", "."], "only for int8"),
+        (["cpu:fp16", "--policy", "strcit"], "Did you mean 'strict'"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(deploy, tmp_path, arguments, words):
+    result = deploy(*arguments)
+
+    assert result.exit_code == 2
+    assert words in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_audited_images_are_refused_for_calibration(deploy, scenes):
+    result = deploy("cpu:int8", "--calibration", scenes)
+
+    assert result.exit_code == 2
+    assert "Apart from the audited ones" in result.stderr
+
+
+def test_an_earlier_build_is_neither_built_from_nor_lost(deploy, tmp_path):
+    deploy("cpu:fp16")
+    (half,) = (tmp_path / "out").glob("*.onnx")
+
+    assert "is already fp16" in deploy("cpu:int8", model=half).stderr
+    assert "Choose another --out" in deploy(half).stderr
+    assert half.exists()
+
+
+def test_real_photos_show_damage_in_the_dark_and_none_in_the_model_itself(real_data, tmp_path):
+    model = real_data / "models/five_baseline.onnx"
+    for folder in (real_data / "five/test").glob("*/"):
+        (tmp_path / "few" / folder.name).mkdir(parents=True)
+        for photo in sorted(folder.iterdir())[::8]:
+            shutil.copy(photo, tmp_path / "few" / folder.name)
+    damaged = changed_in_the_dark(model, tmp_path / "dark.onnx", factor=-1.0)
+
+    deployment = audit_deployment(
+        model, tmp_path / "few", variants=["fp32", damaged], preprocess="unit", by="lighting"
+    )
+
+    assert [variant.verdict for variant in deployment.variants] == ["pass", "fail"]
+    harmed = [each.group for each in deployment.variants[1].comparison.groups if each.broken]
+    assert harmed == [{"lighting": "low"}]
+
+
+@pytest.mark.parametrize("command", [["deploy", "--variants", "fp32"], ["bench"]])
+def test_an_audit_in_the_output_folder_is_not_replaced(run, demo_model, scenes, tmp_path, command):
+    audit_model(demo_model, scenes, out=tmp_path, explain=False, images=False, notions="none")
+
+    result = run(*command, "--model", demo_model, "--data", scenes, "--out", tmp_path)
+
+    assert result.exit_code == 2
+    assert (tmp_path / "predictions.parquet").exists()
