@@ -54,7 +54,7 @@ def show(result: Result, render: Callable[[Result], RenderableType], *, as_json:
         if isinstance(error, BrokenPipeError):
             raise
         raise UnavailableError(
-            f"Cannot print the result: {error.strerror}.\nSend the output elsewhere."
+            f"Cannot print the result: {error.strerror}.", "Send the output elsewhere."
         ) from error
 
 

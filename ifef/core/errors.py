@@ -8,7 +8,11 @@ from ifef.core.formatting import escape_controls, listing, suggestion
 
 
 class IfefError(Exception):
-    """A problem that the user can mend. The message gives the place, the cause and the remedy."""
+    """A problem that the user can mend. It prints as its cause, then its remedy."""
+
+    def __init__(self, cause: object = "", remedy: object = "") -> None:
+        self.cause, self.remedy = str(cause), str(remedy)
+        super().__init__("\n".join(filter(None, (self.cause, self.remedy))))
 
 
 class InputError(IfefError):
@@ -25,8 +29,8 @@ def require_extra(module: str, *, extra: str, purpose: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise UnavailableError(
-            f"{purpose} needs {module}, which could not be imported ({error}).\n"
-            f'Install the {extra} extra: run pip install ".[{extra}]" in a clone of ifef.'
+            f"{purpose} needs {module}, which could not be imported ({error}).",
+            f'Install the {extra} extra: run pip install ".[{extra}]" in a clone of ifef.',
         ) from error
 
 
@@ -51,7 +55,17 @@ def unknown_name(
     Choose from: cat, dog.
     """
     remedy = f"Choose from: {listing(choices, most=most)}." if choices else otherwise
-    return InputError(f"There is no {kind} {name!r}.{suggestion(name, choices)}\n{remedy}")
+    return InputError(f"There is no {kind} {name!r}.{suggestion(name, choices)}", f"{remedy}")
+
+
+def cause_of(error: Exception) -> str:
+    """Return what went wrong as a clause, for a message that has its own remedy.
+
+    >>> cause_of(InputError("It is empty.", "Fill it.")), cause_of(ValueError("No.\\nA trace"))
+    ('It is empty', 'No')
+    """
+    text = error.cause if isinstance(error, IfefError) else str(error).strip().partition("\n")[0]
+    return text.rstrip(".")
 
 
 def describe(error: Exception) -> str:

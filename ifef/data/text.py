@@ -43,10 +43,10 @@ def read_payload(path: str | Path, *, limit: int = MAX_TEXT_BYTES) -> bytes:
         with file.open("rb") as stream:
             payload = stream.read() if file.is_file() else _read_up_to(stream, path, limit)
     except IsADirectoryError as error:
-        raise InputError(f"{path} is a folder.\nName a file.") from error
+        raise InputError(f"{path} is a folder.", "Name a file.") from error
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {path}: {cause}.\nCheck the path.") from error
+        raise InputError(f"Cannot read {path}: {cause}.", "Check the path.") from error
     return gunzip(payload, source=path, limit=limit)
 
 
@@ -59,7 +59,7 @@ def gunzip(payload: bytes, *, source: object, limit: int) -> bytes:
             return _read_up_to(stream, source, limit)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(
-            f"{source} is a damaged gzip file ({error}).\nCopy or compress it again."
+            f"{source} is a damaged gzip file ({error}).", "Copy or compress it again."
         ) from error
 
 
@@ -75,8 +75,8 @@ def _read_up_to(stream: Any, source: object, limit: int) -> bytes:
 
 def _too_large(source: object, limit: int) -> InputError:
     return InputError(
-        f"{source} is larger than {size_name(limit)}, the limit for such a file.\n"
-        "Check that it is the file you meant, or make it smaller."
+        f"{source} is larger than {size_name(limit)}, the limit for such a file.",
+        "Check that it is the file you meant, or make it smaller.",
     )
 
 
@@ -88,7 +88,9 @@ def decode_text(payload: bytes, *, source: object) -> tuple[str, str]:
     """
     for start, kind in _NOT_TEXT:
         if payload.startswith(start):
-            raise InputError(f"{source} is {kind}, not text.\nSave it as plain text or CSV UTF-8.")
+            raise InputError(
+                f"{source} is {kind}, not text.", "Save it as plain text or CSV UTF-8."
+            )
     encoding = next((name for mark, name in _MARKS if payload.startswith(mark)), None)
     encoding = encoding or _unmarked_utf16(payload) or "utf-8"
     try:
@@ -99,14 +101,15 @@ def decode_text(payload: bytes, *, source: object) -> tuple[str, str]:
             line = payload.count(b"\n", 0, error.start) + 1
             raise InputError(
                 f"{source} mixes encodings or is cut short: line {line:,} is not valid "
-                f"{encoding.removesuffix('-sig').upper()}.\nSave it again as UTF-8."
+                f"{encoding.removesuffix('-sig').upper()}.",
+                "Save it again as UTF-8.",
             ) from error
         encoding = "cp1252"
         text = payload.decode(encoding, errors="replace")
     if "\x00" in text or (encoding == "cp1252" and "\ufffd" in text):
         raise InputError(
-            f"{source} is not text in UTF-8, UTF-16 or Windows-1252.\n"
-            "Check that it is the file you meant, and save it as UTF-8."
+            f"{source} is not text in UTF-8, UTF-16 or Windows-1252.",
+            "Check that it is the file you meant, and save it as UTF-8.",
         )
     # Files that were joined keep their marks, and DOS tools end a file with Ctrl-Z.
     text = text.replace("\ufeff", "").removesuffix("\x1a")
@@ -148,7 +151,7 @@ def parse_json(text: str, *, source: object) -> Any:
         found: dict[str, Any] = {}
         for key, value in pairs:
             if key in found:
-                raise InputError(f"{source} gives the key {key!r} twice.\nKeep one of them.")
+                raise InputError(f"{source} gives the key {key!r} twice.", "Keep one of them.")
             found[key] = value
         return found
 
@@ -157,7 +160,7 @@ def parse_json(text: str, *, source: object) -> Any:
     except (ValueError, RecursionError) as error:
         curly = " Replace curly quotes with straight ones." if "\u201c" in text else ""
         raise InputError(
-            f"{source} is not valid JSON ({error}).\nMend it at that place.{curly}"
+            f"{source} is not valid JSON ({error}).", f"Mend it at that place.{curly}"
         ) from error
 
 

@@ -26,7 +26,7 @@ def parse_toml(text: str, *, source: object, example: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         hints = [hint for sign, hint in _SYNTAX_HINTS.items() if re.search(sign, text)]
         remedy = " ".join(hints) or example
-        raise InputError(f"{source} is not valid TOML: {error}.\n{remedy}") from error
+        raise InputError(f"{source} is not valid TOML: {error}.", f"{remedy}") from error
 
 
 def known_keys(table: dict[str, Any], known: Collection[str], place: object) -> dict[str, Any]:
@@ -35,10 +35,10 @@ def known_keys(table: dict[str, Any], known: Collection[str], place: object) -> 
     for key, value in table.items():
         if normalise_name(key) not in known:
             raise InputError(
-                f"{place} has the unknown key {key!r}.{suggestion(normalise_name(key), known)}\n"
-                f"The keys there are {listing(known)}."
+                f"{place} has the unknown key {key!r}.{suggestion(normalise_name(key), known)}",
+                f"The keys there are {listing(known)}.",
             )
         if normalise_name(key) in found:
-            raise InputError(f"{place} gives {normalise_name(key)} twice.\nKeep one of them.")
+            raise InputError(f"{place} gives {normalise_name(key)} twice.", "Keep one of them.")
         found[normalise_name(key)] = value
     return found

@@ -83,7 +83,8 @@ def fit_josec(
     if not any(len(basis) for basis in bases):
         raise InputError(
             "No attribute has two levels whose embeddings differ within a class, so there is "
-            "nothing to project out.\nName other attributes in --by."
+            "nothing to project out.",
+            "Name other attributes in --by.",
         )
     u, tied = shared_direction(bases, spread=np.vstack(offsets))
     warning = (

@@ -66,7 +66,7 @@ def remove_attributes(table: EmbeddingTable, *, seed: int) -> Removal:
             projections[name] = fit_projection(z[fit], columns, classes=table.labels.codes[fit])
             warnings += projections[name].warnings
         except InputError as error:
-            warnings.append(f"No {name} projection: {str(error).splitlines()[0]}")
+            warnings.append(f"No {name} projection: {error.cause}")
     wanted: dict[tuple[str, ...], Ints] = {(n,): c.codes for n, c in table.attributes.items()}
     wanted.setdefault(tuple(table.attributes), groups)
     if len(set(table.labels.values()) - {MISSING}) > 1:

@@ -152,7 +152,8 @@ class Classifier:
         if variant.output.count != self.output.count:
             raise InputError(
                 f"{path} scores {variant.output.count:,} classes, but {self.model.path} scores "
-                f"{self.output.count:,}.\nGive a build of the same model."
+                f"{self.output.count:,}.",
+                "Give a build of the same model.",
             )
         return replace(variant, classes=self.classes, targets=self.targets)
 
@@ -189,10 +190,10 @@ def open_classifier(
     except InputError as error:
         if (model.outline.opset or _OLDEST_OPSET) >= _OLDEST_OPSET:
             raise
-        cause, _, remedy = str(error).partition("\n")
         raise InputError(
-            f"{cause}\nIt has opset {model.outline.opset}, and ONNX Runtime supports "
-            f"{_OLDEST_OPSET} and later. {remedy}"
+            error.cause,
+            f"It has opset {model.outline.opset}, and ONNX Runtime supports {_OLDEST_OPSET} and "
+            f"later. {error.remedy}",
         ) from error
     trial = session.run(feed, [port.name for port in model.outputs])
     scores = find_scores(model, trial, rows=model.input.batch or 1, wanted=output)

@@ -66,7 +66,7 @@ def _as_numbers(table: Predictions, name: str) -> Floats:
         numbers = [np.nan if level == MISSING else float(level) for level in column.levels]
     except ValueError as error:
         raise InputError(
-            f"The post-processor was fitted on numbers in {name!r}, but here: {error}.\n"
-            "Give that column as numbers."
+            f"The post-processor was fitted on numbers in {name!r}, but here: {error}.",
+            "Give that column as numbers.",
         ) from error
     return np.array(numbers)[column.codes]

@@ -67,13 +67,14 @@ class PostProcessor:
         if rows.embeddings.shape[1] != sizes.get("D", 0):
             raise InputError(
                 f"The embeddings have {rows.embeddings.shape[1]:,} numbers, but the post-processor "
-                f"was fitted on {sizes['D']:,}.\nUse embeddings from the same model and tensor."
+                f"was fitted on {sizes['D']:,}.",
+                "Use embeddings from the same model and tensor.",
             )
         cuts_scores = isinstance(self.correction, Flipping) and len(self.correction.edges)
         if cuts_scores and table.probabilities is None:
             raise InputError(
-                "This post-processor was fitted on scores, and the table has no usable ones.\n"
-                "Give each row a score from 0 to 1."
+                "This post-processor was fitted on scores, and the table has no usable ones.",
+                "Give each row a score from 0 to 1.",
             )
         outputs = np.zeros((len(table), len(self.classes)))
         if len(rows):
@@ -118,13 +119,13 @@ def rows_of(
     """Return the rows that have all that a method reads, and which rows of the table they are."""
     if method.needs_probabilities and table.probabilities is None:
         raise InputError(
-            f"{method.title} needs probabilities, and the table has none.\n"
-            "Add p_<class> columns or a binary score, or use --method randomised."
+            f"{method.title} needs probabilities, and the table has none.",
+            "Add p_<class> columns or a binary score, or use --method randomised.",
         )
     if method.needs_embeddings and table.embeddings is None:
         raise InputError(
-            f"{method.title} needs embeddings, and the table has none.\n"
-            "Audit the model with --embeddings, or add a column of lists named embedding."
+            f"{method.title} needs embeddings, and the table has none.",
+            "Audit the model with --embeddings, or add a column of lists named embedding.",
         )
     p = (
         one_hot(table.y_pred, len(table.classes))
@@ -160,8 +161,8 @@ def read_postprocessor(path: Path) -> PostProcessor:
     stored = from_plain(_Stored, plain, source=path, remedy=_REMEDY)
     if stored.method not in METHODS:
         raise InputError(
-            f"{path} is for the method {stored.method!r}, but this ifef has {listing(METHODS)}.\n"
-            "Upgrade ifef, or fit it again."
+            f"{path} is for the method {stored.method!r}, but this ifef has {listing(METHODS)}.",
+            "Upgrade ifef, or fit it again.",
         )
     kind = METHODS[stored.method].kind
     try:
@@ -182,7 +183,7 @@ def read_postprocessor(path: Path) -> PostProcessor:
         )
         _try_out(processor)
     except (ValueError, IndexError) as error:
-        raise InputError(f"{path} is damaged: {error}.\n{_REMEDY}") from error
+        raise InputError(f"{path} is damaged: {error}.", f"{_REMEDY}") from error
     return processor
 
 

@@ -31,7 +31,7 @@ class CausalGraph:
             return list(TopologicalSorter(self.parents).static_order())
         except CycleError as error:
             cycle = " → ".join(error.args[1])
-            raise InputError(f"The graph has a cycle: {cycle}.\nRemove one arrow.") from error
+            raise InputError(f"The graph has a cycle: {cycle}.", "Remove one arrow.") from error
 
 
 def counterfactual_scores(
@@ -65,8 +65,8 @@ def counterfactual_scores(
             if np.linalg.matrix_rank(within, tol=1e-8) < len(numeric):
                 raise InputError(
                     f"The effects of {listing(graph.parents[name])} on {name} cannot be told "
-                    "apart: one of them is constant, or follows from the others.\n"
-                    "Take it out of the graph."
+                    "apart: one of them is constant, or follows from the others.",
+                    "Take it out of the graph.",
                 )
             slopes = np.linalg.lstsq(within, remainder - remainder.mean())[0] / spread
             remainder -= causes @ slopes

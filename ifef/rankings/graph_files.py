@@ -39,11 +39,11 @@ def read_graph(
     graph = CausalGraph(parents, [spell(name) for name in stored.legitimate])
     if caused := [name for name in parents if name in attributes]:
         raise InputError(
-            f"{path} gives the attribute {listing(caused)} a cause, but attributes have none.\n"
-            "Remove that line."
+            f"{path} gives the attribute {listing(caused)} a cause, but attributes have none.",
+            "Remove that line.",
         )
     if odd := [name for name in graph.legitimate if name == SCORE or name not in parents]:
-        raise InputError(f"In {path}, {listing(odd)} is legitimate but no mediator.\n{_EXAMPLE}")
+        raise InputError(f"In {path}, {listing(odd)} is legitimate but no mediator.", f"{_EXAMPLE}")
     affected = set(attributes)
     for name in graph.ordered():
         if name not in graph.legitimate and affected & set(parents.get(name, ())):
@@ -51,6 +51,7 @@ def read_graph(
     if SCORE not in affected:
         raise InputError(
             f"In {path}, no path that is not legitimate leads from {listing(attributes)} to "
-            f"score, so nothing would change.\n{_EXAMPLE}"
+            "score, so nothing would change.",
+            f"{_EXAMPLE}",
         )
     return graph

@@ -21,7 +21,7 @@ def refuse_flags(given: Mapping[str, object], *, because: str) -> None:
     """Refuse options that would be ignored. ``because`` ends the sentence "--x does not apply"."""
     for flag, value in given.items():
         if value is not None and value is not False:
-            raise InputError(f"{flag} does not apply {because}.\nLeave it out.")
+            raise InputError(f"{flag} does not apply {because}.", "Leave it out.")
 
 
 def choose(name: str, choices: Sequence[str], *, kind: str) -> str:

@@ -57,7 +57,7 @@ def find_associations(
     without ``out``.
     """
     if not 0 < threshold < math.inf:
-        raise InputError(f"--threshold is {threshold}.\nGive a number above 0, such as 0.5.")
+        raise InputError(f"--threshold is {threshold}.", "Give a number above 0, such as 0.5.")
     if out is not None:
         refuse_overwriting_audit(Path(out))
         check_folder(Path(out), _FILES)
@@ -117,10 +117,12 @@ def _open(
     evidence = load_evidence(source)
     predictions = evidence.predictions
     if predictions.embeddings is None:
-        raise InputError(f"{source} holds no embeddings.\nRun ifef audit again with --embeddings.")
+        raise InputError(
+            f"{source} holds no embeddings.", "Run ifef audit again with --embeddings."
+        )
     names = as_names(by or ()) or evidence.by
     if not names:
-        raise InputError(f"{source} was audited by no attribute.\nName some with --by.")
+        raise InputError(f"{source} was audited by no attribute.", "Name some with --by.")
     clusters = cluster_codes(predictions, evidence.cluster)
     embeddings = EmbeddingTable(
         vectors=predictions.embeddings,
@@ -149,13 +151,14 @@ def _check_groups(table: EmbeddingTable, axes: Sequence[GroupPair], warnings: li
     constant = [name for name in table.attributes if len(table.levels(name)) < 2]
     problem = f"Fewer than two levels of {listing(constant)} have embeddings"
     if not axes:
-        raise InputError(f"{problem}, so there is nothing to compare.\nName others in --by.")
+        raise InputError(f"{problem}, so there is nothing to compare.", "Name others in --by.")
     if constant:
         warnings.append(f"{problem}, so that was not tested.")
     if (groups := len(partition(table.attributes).groups)) > MOST_GROUPS:
         raise InputError(
             f"The levels of {listing(table.attributes)} form {groups:,} groups, and the limit is "
-            f"{MOST_GROUPS}.\nName fewer attributes in --by, or merge levels."
+            f"{MOST_GROUPS}.",
+            "Name fewer attributes in --by, or merge levels.",
         )
 
 
@@ -164,7 +167,7 @@ def _labels(table: EmbeddingTable, targets: str | Sequence[str] | None) -> list[
     sizes = Counter(table.labels.values().tolist())
     held = sorted(set(sizes) - {MISSING}, key=lambda label: (-sizes[label], label))
     if not held:
-        raise InputError("No row has a label.\nGive the rows to test a class or a set's name.")
+        raise InputError("No row has a label.", "Give the rows to test a class or a set's name.")
     chosen = [choose(name, held, kind="label") for name in as_names(targets or ())]
     return list(dict.fromkeys(chosen)) or held
 
@@ -177,18 +180,18 @@ def _axis(table: EmbeddingTable, between: tuple[str, str]) -> GroupPair:
             name, equals, level = (part.strip() for part in term.partition("="))
             if not equals:
                 raise InputError(
-                    f"{term!r} in --between is not attribute=level.\n"
-                    "Write two groups, as in lighting=low,background=simple lighting=high."
+                    f"{term!r} in --between is not attribute=level.",
+                    "Write two groups, as in lighting=low,background=simple lighting=high.",
                 )
             name = choose(name, list(table.attributes), kind="attribute")
             if name in group:
-                raise InputError(f"{side!r} in --between names {name} twice.\nGive it one level.")
+                raise InputError(f"{side!r} in --between names {name} twice.", "Give it one level.")
             group[name] = choose(level, table.levels(name), kind=f"level of {name}")
         sides.append(group)
     if (table.matching(sides[0]) & table.matching(sides[1])).any():
         raise InputError(
-            f"The groups {between[0]} and {between[1]} share rows.\n"
-            "Give them different levels of one attribute."
+            f"The groups {between[0]} and {between[1]} share rows.",
+            "Give them different levels of one attribute.",
         )
     return GroupPair(first=sides[0], second=sides[1])
 

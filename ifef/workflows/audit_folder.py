@@ -63,8 +63,8 @@ def inherit_from_audit(evidence: Evidence, *, out: str | Path | None) -> Evidenc
         return evidence
     if out is not None and same_place(table.parent, out):
         raise InputError(
-            f"This audit would replace the one in {out}, whose predictions it reads.\n"
-            "Choose another --out."
+            f"This audit would replace the one in {out}, whose predictions it reads.",
+            "Choose another --out.",
         )
     stored = read_record(
         _Stored, table.with_name(EVIDENCE_FILE), newest=EVIDENCE_FORMAT, remedy=_REMEDY
@@ -116,19 +116,19 @@ def load_evidence(folder: str | Path) -> Evidence:
         return _load(Path(folder))
     except OSError as error:
         raise InputError(
-            f"Cannot read {folder}: {error.strerror}.\nCheck the path and its permissions."
+            f"Cannot read {folder}: {error.strerror}.", "Check the path and its permissions."
         ) from error
 
 
 def _load(folder: Path) -> Evidence:
     if not folder.is_dir():
         problem = "is a file" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {problem}.\nGive the folder that ifef audit --out wrote.")
+        raise InputError(f"{folder} {problem}.", "Give the folder that ifef audit --out wrote.")
     with reading_folder(folder) as path_of:
         if not path_of(EVIDENCE_FILE).exists():
             raise InputError(
-                f"{folder} is not an audit: it has no {EVIDENCE_FILE}.\n"
-                "Give the whole folder that ifef audit --out wrote."
+                f"{folder} is not an audit: it has no {EVIDENCE_FILE}.",
+                "Give the whole folder that ifef audit --out wrote.",
             )
         stored = read_record(
             _Stored, path_of(EVIDENCE_FILE), newest=EVIDENCE_FORMAT, remedy=_REMEDY
@@ -141,7 +141,7 @@ def _load(folder: Path) -> Evidence:
             path = path_of(_PICTURES)
             pictures = _read_pictures(path, stored.pictures) if stored.pictures else {}
         except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise InputError(f"{path} is missing or damaged ({error}).\n{_REMEDY}") from error
+            raise InputError(f"{path} is missing or damaged ({error}).", f"{_REMEDY}") from error
     return Evidence(
         predictions=predictions,
         by=stored.by,

@@ -19,7 +19,9 @@ def same_place(first: str | Path, second: str | Path) -> bool:
 def refuse_overwriting_audit(out: Path) -> None:
     """Refuse an audit's folder: writing a folder removes what ifef wrote there before."""
     if os.path.lexists(out / EVIDENCE_FILE):
-        raise InputError(f"{out} holds an audit, which this would replace.\nChoose another --out.")
+        raise InputError(
+            f"{out} holds an audit, which this would replace.", "Choose another --out."
+        )
 
 
 def refuse_overwriting_baseline(baseline: str | Path | None, out: str | Path | None) -> None:
@@ -27,13 +29,14 @@ def refuse_overwriting_baseline(baseline: str | Path | None, out: str | Path | N
     if baseline is not None and out is not None and same_place(baseline, out):
         raise InputError(
             f"{out} is both --baseline and --out, so this audit would replace the one that it is "
-            "judged against.\nChoose another --out."
+            "judged against.",
+            "Choose another --out.",
         )
 
 
 def check_csv(out: Path, *, inputs: Iterable[object]) -> None:
     """Refuse a path that is no CSV file, or is one of ``inputs``, which may be tables in memory."""
     if any(isinstance(each, str | Path) and same_place(out, each) for each in inputs):
-        raise InputError(f"--out {out} would replace an input.\nName another file.")
+        raise InputError(f"--out {out} would replace an input.", "Name another file.")
     if out.suffix.lower() != ".csv" or out.is_dir():
-        raise InputError(f"The result is CSV, but --out is {out}.\nName a .csv file.")
+        raise InputError(f"The result is CSV, but --out is {out}.", "Name a .csv file.")

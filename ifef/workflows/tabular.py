@@ -22,7 +22,7 @@ def is_audit(source: object) -> bool:
     if not isinstance(source, str | Path):
         return False
     if not os.path.exists(source):  # noqa: PTH110 - Path.exists raises on a name that is too long
-        raise InputError(f"{source} does not exist.\nGive an audit's folder, or a table.")
+        raise InputError(f"{source} does not exist.", "Give an audit's folder, or a table.")
     return Path(source).is_dir()
 
 
@@ -33,11 +33,11 @@ def open_table(
     names = as_names(by or ())
     table = as_table(source, expect=[*names, *filter(None, expect)])
     if not len(table):
-        raise InputError(f"{table.source} has no rows.\nCheck that it is the file you meant.")
+        raise InputError(f"{table.source} has no rows.", "Check that it is the file you meant.")
     if not names:
         raise InputError(
-            f"{table.source} needs --by, to say which columns are attributes.\n"
-            f"Its columns are {listing(table.names, most=20)}."
+            f"{table.source} needs --by, to say which columns are attributes.",
+            f"Its columns are {listing(table.names, most=20)}.",
         )
     columns = {name: table.require(name) for name in names}
     last = table.take(np.array([len(table) - 1]))
@@ -46,7 +46,7 @@ def open_table(
         not last.texts(column)[0] or _SUMMARY.fullmatch(last.texts(column)[0])
         for column in columns.values()
     ):
-        raise InputError(f"{last.place(0)} is a row of totals, not an item.\nRemove it.")
+        raise InputError(f"{last.place(0)} is a row of totals, not an item.", "Remove it.")
     named, scores = table.split_columns(columns.values())
     attributes = {
         name: bin_scores(scores[column]) if column in scores else table.categorical(column)

@@ -76,7 +76,7 @@ def count_cells(
 ) -> CellCounts:
     """Count each cell's rows. A class that the data lacks forms no cells."""
     if len(predictions) == 0:
-        raise InputError("There are no rows to audit.\nCheck that the data holds labelled rows.")
+        raise InputError("There are no rows to audit.", "Check that the data holds labelled rows.")
     groups = group_rows(predictions, by)
     held = np.bincount(predictions.y_true, minlength=len(predictions.classes)) > 0
     shape = (int(held.sum()), len(groups))

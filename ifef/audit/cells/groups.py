@@ -63,7 +63,8 @@ def group_rows(predictions: Predictions, by: Sequence[str]) -> Groups:
         sizes = listing(f"{name} ({size:,})" for name, size in zip(by, groups.shape, strict=True))
         raise InputError(
             f"The levels of {sizes} form {count:,} groups and {cells:,} cells; the limits are "
-            f"{MAX_GROUPS:,} and {MAX_CELLS:,}.\nName fewer attributes in --by, or merge levels."
+            f"{MAX_GROUPS:,} and {MAX_CELLS:,}.",
+            "Name fewer attributes in --by, or merge levels.",
         )
     return groups
 

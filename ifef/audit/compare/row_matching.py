@@ -53,8 +53,8 @@ def pair_rows(before: Evidence, after: Evidence) -> Pairing:
         same &= old.digests[old_rows] == new.digests[new_rows]
     if not same.any():
         raise InputError(
-            f"The audits of {sources} share no image with the same name, content and label.\n"
-            "Audit both models on the same data."
+            f"The audits of {sources} share no image with the same name, content and label.",
+            "Audit both models on the same data.",
         )
     reasons = {
         "only in the earlier audit": len(old) - len(old_rows),
@@ -81,7 +81,8 @@ def _check_order(before: Evidence, after: Evidence, same_label: Bools, sources: 
         if not same.all():
             raise InputError(
                 f"The rows of {sources} have no file names, and their {what} differ at row "
-                f"{int(same.argmin()) + 1:,}.\nAdd a file column to both tables."
+                f"{int(same.argmin()) + 1:,}.",
+                "Add a file column to both tables.",
             )
 
 
@@ -94,14 +95,15 @@ def _match(old: Predictions, new: Predictions, sources: str) -> tuple[Ints, Ints
         if len(old) != len(new):
             raise InputError(
                 f"The audits of {sources} have {len(old):,} and {len(new):,} rows, and no file "
-                "names to match them by.\nAdd a file column to both tables."
+                "names to match them by.",
+                "Add a file column to both tables.",
             )
         return np.arange(len(old)), np.arange(len(new))
     places = {stored_text(file): row for row, file in enumerate(old.files)}
     if len(places) < len(old) or len(set(new.files)) < len(new):
         raise InputError(
-            f"The rows of {sources} cannot be matched, because file names repeat.\n"
-            "Give every row a name of its own."
+            f"The rows of {sources} cannot be matched, because file names repeat.",
+            "Give every row a name of its own.",
         )
     found = np.array([places.get(stored_text(file), -1) for file in new.files])
     return found[found >= 0], np.flatnonzero(found >= 0)

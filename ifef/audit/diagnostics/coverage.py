@@ -89,8 +89,8 @@ def uncovered_patterns(
     levels = [labels.levels, *(_collectable(column) for column in attributes.values())]
     if math.prod(len(each) + (len(each) > 1) for each in levels) > _MAX_PATTERNS:
         raise InputError(
-            f"The levels of {listing(attributes)} form too many patterns to count.\n"
-            "Name fewer attributes in --by, or merge levels."
+            f"The levels of {listing(attributes)} form too many patterns to count.",
+            "Name fewer attributes in --by, or merge levels.",
         )
     # A column with one value throughout adds no pattern, and would double the array.
     axes = [i for i, column in enumerate(columns) if levels[i] and len(column.levels) > 1]

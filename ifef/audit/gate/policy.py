@@ -75,14 +75,15 @@ class Policy:
         """Refuse a policy that cannot be applied to an audit by these attributes."""
         if not has_baseline and (metrics := self.needs("baseline")):
             raise InputError(
-                f"The policy {self.name} limits {listing(metrics)}, which needs an earlier audit.\n"
-                "Add --baseline AUDIT_DIR, or remove that rule."
+                f"The policy {self.name} limits {listing(metrics)}, which needs an earlier audit.",
+                "Add --baseline AUDIT_DIR, or remove that rule.",
             )
         for name in (name for exemption in self.exemptions for name in exemption.group):
             if not _named(name, by).any():
                 raise InputError(
                     f"The policy {self.name} exempts cells by {name!r}, but the audit's "
-                    f"attributes are {listing(by)}.\nCorrect the name, or add it to --by."
+                    f"attributes are {listing(by)}.",
+                    "Correct the name, or add it to --by.",
                 )
 
 

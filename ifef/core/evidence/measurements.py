@@ -54,10 +54,10 @@ class Measurements:
                 arrays = dict(stored)
             header = json.loads(str(arrays.pop("header")))
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"{source} is damaged ({error}).\n{_REMEDY}") from error
+            raise InputError(f"{source} is damaged ({error}).", f"{_REMEDY}") from error
         check_format(header, newest=FORMAT, source=source, remedy=_REMEDY)
         if not isinstance(header.get("settings"), dict):
-            raise InputError(f"{source} is damaged (it has no settings).\n{_REMEDY}")
+            raise InputError(f"{source} is damaged (it has no settings).", f"{_REMEDY}")
         return cls(header["settings"], arrays)
 
     @classmethod
@@ -66,5 +66,5 @@ class Measurements:
         try:
             payload = path.read_bytes()
         except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.\n{_REMEDY}") from error
+            raise InputError(f"Cannot read {path}: {error.strerror}.", f"{_REMEDY}") from error
         return cls.from_bytes(payload, source=path)

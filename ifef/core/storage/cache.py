@@ -187,7 +187,7 @@ def _limit() -> int:
     text = os.environ.get("IFEF_CACHE_MB", "").strip() or str(DEFAULT_LIMIT_MB)
     if not text.isdecimal() or int(text) < 1:
         raise InputError(
-            f"IFEF_CACHE_MB is {text!r}.\nSet it to the cache's limit in megabytes, such as 500."
+            f"IFEF_CACHE_MB is {text!r}.", "Set it to the cache's limit in megabytes, such as 500."
         )
     return int(text) * 10**6
 

@@ -20,8 +20,8 @@ def writing_to(place: Path) -> Iterator[None]:
     except OSError as error:
         cause = f"Cannot write {place}: {os.strerror(error.errno) if error.errno else error}."
         if error.errno in _NO_ROOM:
-            raise UnavailableError(f"{cause}\nFree some space, or write elsewhere.") from error
-        raise InputError(f"{cause}\nChoose a place that you can write to.") from error
+            raise UnavailableError(f"{cause}", "Free some space, or write elsewhere.") from error
+        raise InputError(f"{cause}", "Choose a place that you can write to.") from error
 
 
 def flush(path: Path) -> None:

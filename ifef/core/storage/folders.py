@@ -37,15 +37,16 @@ def check_folder(folder: Path, names: Iterable[str]) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir():
         raise InputError(
-            f"Cannot write {folder}: {nearest} is not a folder.\nChoose another --out."
+            f"Cannot write {folder}: {nearest} is not a folder.", "Choose another --out."
         )
     if not os.access(nearest, os.W_OK | os.X_OK):
-        raise InputError(f"Cannot write {folder}: {nearest} is read-only.\nChoose another --out.")
+        raise InputError(f"Cannot write {folder}: {nearest} is read-only.", "Choose another --out.")
     ours = _listed(folder) | _listed(folder / _COMMITTED)
     if foreign := sorted(n for n in set(names) - ours if os.path.lexists(folder / n)):
         raise InputError(
             f"{folder} holds {listing(foreign)}, which ifef did not write there and will not "
-            "replace.\nMove that away, or choose another --out."
+            "replace.",
+            "Move that away, or choose another --out.",
         )
 
 

@@ -30,5 +30,6 @@ def new_matrix(rows: int, width: int) -> Floats:
     except OSError as error:
         raise UnavailableError(
             f"Cannot keep {size / 1e9:.1f} GB of scores in {tempfile.gettempdir()}: "
-            f"{error.strerror}.\nSet TMPDIR to a folder on a disk with more room."
+            f"{error.strerror}.",
+            "Set TMPDIR to a folder on a disk with more room.",
         ) from error

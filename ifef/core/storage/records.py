@@ -71,18 +71,20 @@ def from_plain(kind: type[Record], plain: Any, *, source: object, remedy: str) -
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(str(part) for part in first["loc"][1:]) or "the top level"
-        raise InputError(f"{source} is not valid at {place}: {first['msg']}.\n{remedy}") from error
+        raise InputError(
+            f"{source} is not valid at {place}: {first['msg']}.", f"{remedy}"
+        ) from error
 
 
 def check_format(plain: Any, *, newest: int, source: object, remedy: str) -> None:
     """Refuse a stored object that has no ``format`` number, or one from a later release."""
     version = plain.get("format") if isinstance(plain, Mapping) else None
     if type(version) is not int or version < 1:
-        raise InputError(f"{source} has no valid format number.\n{remedy}")
+        raise InputError(f"{source} has no valid format number.", f"{remedy}")
     if version > newest:
         raise InputError(
-            f"{source} has format {version}, but this ifef reads formats up to {newest}.\n"
-            "Upgrade ifef to open it."
+            f"{source} has format {version}, but this ifef reads formats up to {newest}.",
+            "Upgrade ifef to open it.",
         )
 
 
@@ -91,8 +93,8 @@ def read_record(kind: type[Record], path: Path, *, newest: int, remedy: str) -> 
     try:
         plain = json.loads(path.read_bytes())
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.\n{remedy}") from error
+        raise InputError(f"Cannot read {path}: {error.strerror}.", f"{remedy}") from error
     except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}).\n{remedy}") from error
+        raise InputError(f"{path} is not valid JSON ({error}).", f"{remedy}") from error
     check_format(plain, newest=newest, source=path, remedy=remedy)
     return from_plain(kind, plain, source=path, remedy=remedy)

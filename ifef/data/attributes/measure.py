@@ -64,7 +64,7 @@ class AttributeSettings:
             raise InputError(f"canny is {self.canny}. Give a low threshold, then a high one.")
         for name, function in self.functions.items():
             if name in _RESERVED:
-                raise InputError(f"ifef has its own column {name!r}.\nRename your attribute.")
+                raise InputError(f"ifef has its own column {name!r}.", "Rename your attribute.")
             if not callable(function):
                 raise InputError(f"The attribute {name!r} is not a function of an image.")
 
@@ -125,13 +125,13 @@ def measure_functions(image: Pixels, settings: AttributeSettings) -> dict[str, f
             value = function(image.copy())
         except Exception as error:
             raise InputError(
-                f"The function for the attribute {name!r} raised {error!r}.\n"
-                "It gets a uint8 RGB array of shape (height, width, 3)."
+                f"The function for the attribute {name!r} raised {error!r}.",
+                "It gets a uint8 RGB array of shape (height, width, 3).",
             ) from error
         if not isinstance(value, int | float | np.number | np.bool_ | None):
             raise InputError(
-                f"The function for the attribute {name!r} returned {value!r:.60}.\n"
-                "Return a number, or None. For named levels, add a column to metadata.csv."
+                f"The function for the attribute {name!r} returned {value!r:.60}.",
+                "Return a number, or None. For named levels, add a column to metadata.csv.",
             )
         scores[name] = math.nan if value is None else float(value)
     return scores

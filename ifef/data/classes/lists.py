@@ -52,17 +52,17 @@ def _exists(spec: str) -> bool:
 def _checked(names: list[str], source: str) -> tuple[str, ...]:
     if len(names) > MAX_CLASSES:
         raise InputError(
-            f"{source} names {len(names):,} classes, and the limit is {MAX_CLASSES:,}.\n"
-            "Check that it is a list of classes."
+            f"{source} names {len(names):,} classes, and the limit is {MAX_CLASSES:,}.",
+            "Check that it is a list of classes.",
         )
     if not names or not all(names):
         place = f"an empty name at position {names.index('') + 1}" if names else "no names"
-        raise InputError(f"{source} has {place}.\nName the class of each output, in order.")
+        raise InputError(f"{source} has {place}.", "Name the class of each output, in order.")
     if len(names) < 200 and len(set(names)) < len(names):
         twice = dict.fromkeys(name for name in names if names.count(name) > 1)
         raise InputError(
-            f"{source} names {listing(twice)} more than once.\n"
-            "Give each output its own name, and merge outputs with --class-map."
+            f"{source} names {listing(twice)} more than once.",
+            "Give each output its own name, and merge outputs with --class-map.",
         )
     return tuple(names)
 
@@ -152,8 +152,8 @@ def _from_structure(plain: Any, source: str) -> list[str]:
     elif isinstance(plain, list | tuple) and all(type(name) in (str, int) for name in plain):
         return [str(name).strip() for name in plain]
     raise InputError(
-        f"{source} is not a list of classes.\n"
-        'Write ["cat", "dog"], {"0": "cat", "1": "dog"}, or one name on each line.'
+        f"{source} is not a list of classes.",
+        'Write ["cat", "dog"], {"0": "cat", "1": "dog"}, or one name on each line.',
     )
 
 
@@ -164,7 +164,7 @@ def _in_order(numbered: list[tuple[int, str]], source: str) -> list[str]:
     for expected, (number, name) in enumerate(ordered, start=first):
         if number != expected:
             raise InputError(
-                f"{source} gives {name!r} the number {number}, where {expected} is due.\n"
-                "Number the classes as the model's outputs are, each number once."
+                f"{source} gives {name!r} the number {number}, where {expected} is due.",
+                "Number the classes as the model's outputs are, each number once.",
             )
     return [name for _, name in ordered]

@@ -25,26 +25,26 @@ def read_class_map(path: str | Path) -> dict[str, str]:
     spelling: dict[str, str] = {}
     for output, written in pairs:
         if not output or not written:
-            raise InputError(f"{path} gives {output or written!r} no partner.\n{_REMEDY}")
+            raise InputError(f"{path} gives {output or written!r} no partner.", f"{_REMEDY}")
         label = spelling.setdefault(normalise_name(written), written)
         if mapping.setdefault(output, label) != label:
             raise InputError(
-                f"{path} maps {output!r} to both {mapping[output]!r} and {label!r}.\nKeep one."
+                f"{path} maps {output!r} to both {mapping[output]!r} and {label!r}.", "Keep one."
             )
     if not mapping:
-        raise InputError(f"{path} maps nothing.\n{_REMEDY}")
+        raise InputError(f"{path} maps nothing.", f"{_REMEDY}")
     return mapping
 
 
 def _json_pairs(text: str, path: str | Path) -> list[tuple[str, str]]:
     plain = parse_literal(text, source=path)
     if not isinstance(plain, dict):
-        raise InputError(f"{path} is not a map.\n{_REMEDY}")
+        raise InputError(f"{path} is not a map.", f"{_REMEDY}")
     pairs = []
     for key, value in plain.items():
         items = value if isinstance(value, list) else [value]
         if not all(type(item) in (str, int) for item in items):
-            raise InputError(f"{path} gives {key!r} the value {value!r:.60}.\n{_REMEDY}")
+            raise InputError(f"{path} gives {key!r} the value {value!r:.60}.", f"{_REMEDY}")
         named = [(str(key).strip(), str(item).strip()) for item in items]
         pairs += [pair[::-1] for pair in named] if isinstance(value, list) else named
     return pairs
@@ -72,6 +72,7 @@ def _table_pairs(text: str, path: str | Path) -> list[tuple[str, str]]:
         if not max(columns) < row.span <= width or not all(row.cells[n] for n in columns):
             raise InputError(
                 f"{path} row {row.number} has {listing(map(repr, row.cells[: row.span]))}, "
-                f"not two cells.\n{_REMEDY} Put quotes around a name that holds a comma."
+                "not two cells.",
+                f"{_REMEDY} Put quotes around a name that holds a comma.",
             )
     return [(row.cells[columns[0]], row.cells[columns[1]]) for row in rows]

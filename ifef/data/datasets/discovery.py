@@ -123,17 +123,17 @@ def _assemble(survey: FolderScan, labelled: bool) -> Dataset:
     kept = [path for path in survey.images if path in label_of or not labelled]
     if not survey.images:
         first = f" The first loss: {skipped[0].file}, {skipped[0].reason}." if skipped else ""
-        raise InputError(f"There are no images in {survey.location}.{first}\n{_LAYOUT}")
+        raise InputError(f"There are no images in {survey.location}.{first}", f"{_LAYOUT}")
     if not kept:
-        raise InputError(f"The images in {survey.location} have no labels.\n{_LAYOUT}")
+        raise InputError(f"The images in {survey.location} have no labels.", f"{_LAYOUT}")
     if labelled:
         reason = "has no label: it is in no class's folder, and no metadata gives one"
         skipped += [Skipped(decode_filename(x), reason) for x in survey.images if x not in label_of]
     names = sorted({*(label_of.get(path, MISSING) for path in kept), *survey.empty_classes})
     if len(names) > MAX_CLASSES and labelled:
         raise InputError(
-            f"{survey.location} has {len(names):,} classes, and the limit is {MAX_CLASSES:,}.\n"
-            "Check that its folders or labels are classes."
+            f"{survey.location} has {len(names):,} classes, and the limit is {MAX_CLASSES:,}.",
+            "Check that its folders or labels are classes.",
         )
     code_of = {name: code for code, name in enumerate(names)}
     codes = np.array([code_of[label_of.get(path, MISSING)] for path in kept], dtype=np.int32)

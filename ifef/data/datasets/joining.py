@@ -79,8 +79,8 @@ def _match(
             files = [file for file in files if class_folder(file) == label] or files
         if len(files) > 1:
             raise InputError(
-                f"{table.place(row)} names {path!r}, which could be {listing(files, most=3)}.\n"
-                "Give the path from the table's folder."
+                f"{table.place(row)} names {path!r}, which could be {listing(files, most=3)}.",
+                "Give the path from the table's folder.",
             )
         if files and row_of.setdefault(files[0], row) != row:
             repeats.append((row_of[files[0]], row))
@@ -94,8 +94,8 @@ def _match(
         example = f" The first is {metadata.paths[0]!r}." if len(table) else ""
         real = f", as in {decode_filename(survey.images[0])}" if survey.images else ""
         raise InputError(
-            f"No row of {table.source} names a file in {survey.location}.{example}\n"
-            f"Give each path from the table's folder{real}."
+            f"No row of {table.source} names a file in {survey.location}.{example}",
+            f"Give each path from the table's folder{real}.",
         )
     survey.skipped += absent
     if repeats:

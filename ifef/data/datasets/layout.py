@@ -65,7 +65,7 @@ def choose_split(root: str, split: str) -> tuple[str, list[str], list[str]]:
         )
         return splits["train"], [], [warning]
     raise InputError(
-        f"{root} has no {split} split, only {listing(splits)}.\nAdd a folder named {split}."
+        f"{root} has no {split} split, only {listing(splits)}.", f"Add a folder named {split}."
     )
 
 

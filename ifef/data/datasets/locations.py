@@ -75,13 +75,9 @@ def list_folder(location: str, *, deep: bool) -> Listing:
         is_file = os.path.isfile(location)  # noqa: PTH113
         archive = location.lower().endswith((".zip", ".tar", ".tgz", ".gz", ".7z"))
         raise InputError(
-            (
-                f"{location} is a file, not a folder.\n"
-                if is_file
-                else f"{location} does not exist.\n"
-            )
-            + ("Unpack it, and name" if is_file and archive else "Name")
-            + " a folder that holds one folder of images for each class."
+            f"{location} is a file, not a folder." if is_file else f"{location} does not exist.",
+            ("Unpack it, and name" if is_file and archive else "Name")
+            + " a folder that holds one folder of images for each class.",
         )
     else:
         _list_local(location, "", (), deep, listing)
@@ -111,8 +107,8 @@ def _list_local(
 ) -> None:
     if len(above) > MAX_FOLDER_DEPTH:
         raise InputError(
-            f"{folder} lies more than {MAX_FOLDER_DEPTH} folders deep, which is the limit.\n"
-            "Move the images nearer to their class's folder."
+            f"{folder} lies more than {MAX_FOLDER_DEPTH} folders deep, which is the limit.",
+            "Move the images nearer to their class's folder.",
         )
     try:
         status = os.stat(folder)  # noqa: PTH116
@@ -121,7 +117,7 @@ def _list_local(
     except OSError as error:
         # How many images it hides is unknown, so it cannot be counted as skipped.
         raise InputError(
-            f"Cannot list {folder}: {error.strerror}.\nMake it readable, or move it away."
+            f"Cannot list {folder}: {error.strerror}.", "Make it readable, or move it away."
         ) from error
     above = (*above, (status.st_dev, status.st_ino))
     for entry in entries:
@@ -161,7 +157,9 @@ def _list_remote(location: str, deep: bool, listing: Listing) -> None:
             is_folder = about["type"] == "directory" or name.endswith("/")
             (listing.folders if is_folder else listing.files).append(path)
     if not listing.files and not listing.folders:
-        raise InputError(f"There is nothing at {location}.\nCheck the URL, and your access to it.")
+        raise InputError(
+            f"There is nothing at {location}.", "Check the URL, and your access to it."
+        )
 
 
 def _file_system(location: str) -> tuple[Any, str]:
@@ -171,11 +169,11 @@ def _file_system(location: str) -> tuple[Any, str]:
         system, root = url_to_fs(location)
     except ImportError as error:
         raise UnavailableError(
-            f"Reading {location} needs a package that is not installed: {error}.\n"
-            "Install it with pip. The ray extra includes s3fs."
+            f"Reading {location} needs a package that is not installed: {error}.",
+            "Install it with pip. The ray extra includes s3fs.",
         ) from error
     except ValueError as error:
-        raise InputError(f"Cannot open {location}: {error}.\nCheck the URL.") from error
+        raise InputError(f"Cannot open {location}: {error}.", "Check the URL.") from error
     return system, root.rstrip("/")
 
 
@@ -188,9 +186,9 @@ def _reaching(location: str) -> Iterator[None]:
         raise
     except (PermissionError, FileNotFoundError) as error:
         raise InputError(
-            f"Cannot read {location}: {error}.\nCheck the URL, and your access to it."
+            f"Cannot read {location}: {error}.", "Check the URL, and your access to it."
         ) from error
     except Exception as error:  # Each fsspec back end raises its own client's types.
         raise UnavailableError(
-            f"Cannot reach {location}: {error}.\nCheck the connection and the store's settings."
+            f"Cannot reach {location}: {error}.", "Check the connection and the store's settings."
         ) from error

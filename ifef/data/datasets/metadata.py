@@ -52,8 +52,8 @@ def find_shared_metadata(root: str, location: str) -> Metadata | None:
     mine = np.array([path.lower().startswith(prefix.lower()) for path in paths], dtype=bool)
     if not mine.any():
         raise InputError(
-            f"No row of {table.source} names a file under {prefix}.\n"
-            f"Start each path with its split ({prefix}cat/1.jpg), or give each split a table."
+            f"No row of {table.source} names a file under {prefix}.",
+            f"Start each path with its split ({prefix}cat/1.jpg), or give each split a table.",
         )
     return Metadata(table.take(mine), [path[len(prefix) :] for path in paths[mine]], prefix)
 
@@ -66,7 +66,7 @@ def file_column(table: Table) -> str:
 def _read(location: str, names: Sequence[str]) -> Table | None:
     found = [name for name in names if name.lower() in METADATA_FILES]
     if len(found) > 1:
-        raise InputError(f"{location} holds {listing(found)}.\nKeep one metadata table.")
+        raise InputError(f"{location} holds {listing(found)}.", "Keep one metadata table.")
     if not found:
         return None
     source, expect = join(location, found[0]), (*FILE_COLUMNS, *LABEL_COLUMNS)
@@ -131,8 +131,8 @@ def box_columns(table: Table) -> list[str]:
     if any(found) and not all(found):
         absent = [corner for corner, name in zip(_CORNERS, found, strict=True) if not name]
         raise InputError(
-            f"{table.source} has part of a box: {listing(absent)} is not among its columns.\n"
-            "Give xmin, ymin, xmax and ymax, or none of them."
+            f"{table.source} has part of a box: {listing(absent)} is not among its columns.",
+            "Give xmin, ymin, xmax and ymax, or none of them.",
         )
     return [name for name in found if name]
 
@@ -149,7 +149,7 @@ def read_boxes(table: Table) -> Floats | None:
         if wrong.any():
             row = int(wrong.argmax())
             corners = ", ".join(f"{corner:g}" for corner in boxes[row])
-            raise InputError(f"{table.place(row)} has the box {corners}, {fault}.\n{remedy}")
+            raise InputError(f"{table.place(row)} has the box {corners}, {fault}.", f"{remedy}")
 
     refuse(absent.any(1) & ~absent.all(1), "which lacks a corner", "Give all four, or none.")
     refuse(
@@ -174,6 +174,6 @@ def refuse_conflicts(table: Table, first: Ints, again: Ints) -> None:
                 one, other = first[differs.argmax()], again[differs.argmax()]
                 raise InputError(
                     f"{table.place(other)} is about the same file as row "
-                    f"{table.row_numbers[one]:,}, with another {name!r}.\n"
-                    "Keep one row for each image. For several objects, crop one image for each."
+                    f"{table.row_numbers[one]:,}, with another {name!r}.",
+                    "Keep one row for each image. For several objects, crop one image for each.",
                 )

@@ -59,12 +59,12 @@ class UnreadableImageError(InputError):
     """One image cannot be used. ``reason`` is a phrase for the list of skipped files."""
 
     def __init__(self, reason: str, file: str = "the image") -> None:
-        super().__init__(reason, file)
-        self.reason = reason
-        self.file = file
+        super().__init__(f"Cannot use {file}: {reason}.", "Replace the file, or remove it.")
+        self.reason, self.file = reason, file
+        self.args = (reason, file)  # From these, pickle makes the error again.
 
     def __str__(self) -> str:
-        return f"Cannot use {self.file}: {self.reason}.\nReplace the file, or remove it."
+        return f"{self.cause}\n{self.remedy}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -126,24 +126,24 @@ class Recipe:
         remedy = "Start from the preprocess.json that an audit writes."
         keys = [field.name for field in fields(cls)]
         if not isinstance(plain, Mapping) or not plain:
-            raise InputError(f"{source} holds no recipe.\n{remedy}")
+            raise InputError(f"{source} holds no recipe.", f"{remedy}")
         given = {key.strip().lower(): value for key, value in plain.items()}
         if len(given) < len(plain):
-            raise InputError(f"{source} gives a key twice, in other letter case.\nKeep one.")
+            raise InputError(f"{source} gives a key twice, in other letter case.", "Keep one.")
         check_format({"format": FORMAT, **given}, newest=FORMAT, source=source, remedy=remedy)
         given.pop("format", None)
         for key, value in given.items():
             if key not in keys:
                 raise InputError(
-                    f"{source} has the unknown key {key!r}.{suggestion(key, keys)}\n"
-                    f"The keys are {listing(keys, most=12)}."
+                    f"{source} has the unknown key {key!r}.{suggestion(key, keys)}",
+                    f"The keys are {listing(keys, most=12)}.",
                 )
             if key in _CHOICES and isinstance(value, str):
                 given[key] = value.strip().lower()
         try:
             return cls(**given)
         except InputError as error:
-            raise InputError(f"{source} is not valid. {error}\n{remedy}") from error
+            raise InputError(f"{source} is not valid. {error}", f"{remedy}") from error
 
     @property
     def _step(self) -> int:
@@ -244,8 +244,8 @@ def load_recipe(name_or_path: str | Path | Recipe) -> Recipe:
         return named[name]
     if name.replace("-", "").isalnum() and len(name) < 64 and not Path(name_or_path).exists():
         raise InputError(
-            f"There is no recipe or file named {str(name_or_path)!r}.{suggestion(name, named)}\n"
-            f"Give --preprocess one of {listing(PRESETS)}, or the path of a preprocess.json."
+            f"There is no recipe or file named {str(name_or_path)!r}.{suggestion(name, named)}",
+            f"Give --preprocess one of {listing(PRESETS)}, or the path of a preprocess.json.",
         )
     plain = parse_json(read_text(name_or_path), source=name_or_path)
     return Recipe.from_plain(plain, source=name_or_path)

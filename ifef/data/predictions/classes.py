@@ -44,8 +44,8 @@ class ClassColumn:
         if len(levels) > MAX_CLASSES + 2:
             raise InputError(
                 f"The column {name!r} of {table.source} has {len(levels):,} different values, and "
-                f"the limit is {MAX_CLASSES:,} classes.\nCheck that it holds classes; for "
-                "probabilities, use --score-column."
+                f"the limit is {MAX_CLASSES:,} classes.",
+                "Check that it holds classes; for probabilities, use --score-column.",
             )
         return cls(table, name, Categorical(codes, tuple(levels)))
 
@@ -131,14 +131,16 @@ def _check_overlap(labels: ClassColumn, predictions: ClassColumn, codes: dict[st
     if fractions and not set(fractions) & set(true):
         raise InputError(
             f"{predictions.first_place(fractions[0])} has the prediction {fractions[0]}, which "
-            f"looks like a probability.\nPass --score-column {predictions.name}."
+            "looks like a probability.",
+            f"Pass --score-column {predictions.name}.",
         )
     common = {codes.get(name) for name in true} & {codes.get(name) for name in said} - {None}
     if not common and len(true) > 1:
         raise InputError(
             f"No prediction in {labels.table.source} is one of its labels: the labels are "
-            f"{listing(true, most=4)} and the predictions {listing(said, most=4)}.\n"
-            "Spell them alike. If one column holds indices, give the names in order with --classes."
+            f"{listing(true, most=4)} and the predictions {listing(said, most=4)}.",
+            "Spell them alike. If one column holds indices, give the names in order with "
+            "--classes.",
         )
 
 
@@ -159,14 +161,15 @@ def match_classes(
             if len(plain) > 9 or not 0 <= int(plain) < len(classes):
                 raise InputError(
                     f"{column.first_place(name)} has the {column.name} {name}, but there are "
-                    f"{len(classes):,} classes in {origin}.\nIndices must lie in "
-                    f"0-{len(classes) - 1}. If yours start at 1, subtract 1 from that column."
+                    f"{len(classes):,} classes in {origin}.",
+                    "Indices must lie in "
+                    f"0-{len(classes) - 1}. If yours start at 1, subtract 1 from that column.",
                 )
         notes.append(f"The column {column.name!r} is read as indices: 0 is {classes[0]}.")
         return {name: int(plain) for name, plain in unknown}
     name = unknown[0][0]
     raise InputError(
         f"{column.first_place(name)} has the {column.name} {name!r}, which is not among the "
-        f"classes of {origin}.{suggestion(name, classes)}\n"
-        f"Those are {listing(classes)}. Mend the row, or add the class."
+        f"classes of {origin}.{suggestion(name, classes)}",
+        f"Those are {listing(classes)}. Mend the row, or add the class.",
     )

@@ -76,11 +76,14 @@ def read_embeddings(
     item = table.require(item_column) if item_column else table.find("item", "word")
     if label in map(table.require, attributes):
         raise InputError(
-            f"The column {label!r} is both the label and an attribute.\nPut the targets in one "
-            "column and the attributes in others, with empty cells where they do not apply."
+            f"The column {label!r} is both the label and an attribute.",
+            "Put the targets in one "
+            "column and the attributes in others, with empty cells where they do not apply.",
         )
     if item is not None and (unnamed := table.texts(item) == "").any():
-        raise InputError(f"{table.place(unnamed.argmax())} has no {item}.\nName every row's item.")
+        raise InputError(
+            f"{table.place(unnamed.argmax())} has no {item}.", "Name every row's item."
+        )
     taken = {label, item, *map(table.require, attributes)}
     return EmbeddingTable(
         vectors=_vectors(table, embedding_column, taken),
@@ -107,17 +110,17 @@ def _vectors(table: Table, name: str | None, taken: set[str | None]) -> Floats:
         if len(found) != 1:
             several = f"several sets of numbered columns ({listing(c[0] for c in found.values())})"
             wanted = f"no embeddings named {name!r}" if name else "no embeddings"
-            raise InputError(f"{table.source} has {several if found else wanted}.\n{_LAYOUT}")
+            raise InputError(f"{table.source} has {several if found else wanted}.", f"{_LAYOUT}")
         ordered = sorted(*found.values(), key=natural_key)
         vectors = np.column_stack([table.numbers(each, allow_missing=False) for each in ordered])
     broken = ~np.isfinite(vectors).all(axis=1)
     if broken.any():
         raise InputError(
-            f"{table.place(broken.argmax())} has an embedding that is empty or not finite.\n"
-            "Mend the row, or remove it."
+            f"{table.place(broken.argmax())} has an embedding that is empty or not finite.",
+            "Mend the row, or remove it.",
         )
     if vectors.shape[1] < 2:
-        raise InputError(f"The embeddings of {table.source} have under two numbers.\n{_LAYOUT}")
+        raise InputError(f"The embeddings of {table.source} have under two numbers.", f"{_LAYOUT}")
     return vectors
 
 

@@ -62,7 +62,7 @@ def _find_columns(
     )
     if said in (label, score):
         if prediction_column and (said == label or score_column):
-            raise InputError(f"The column {said!r} is named for two purposes.\nName another.")
+            raise InputError(f"The column {said!r} is named for two purposes.", "Name another.")
         said, score = (said, None) if prediction_column else (None, score)
     for name, given, usual in (
         (label, label_column, "label"),
@@ -101,9 +101,9 @@ def read_outcomes(
         scores = scoring.ClassScores(vectors, (lists,), list_order)
     if not (said or scores or score or named):
         raise InputError(
-            f"{table.source} has no predictions. Its columns are {listing(table.names, most=20)}.\n"
+            f"{table.source} has no predictions. Its columns are {listing(table.names, most=20)}.",
             "Add prediction, p_<class> columns or a binary score, or name yours with "
-            "--prediction-column or --score-column."
+            "--prediction-column or --score-column.",
         )
 
     listed = classes or list_order or _classes_of(scores, labels, predictions)
@@ -125,8 +125,8 @@ def read_outcomes(
         raise InputError(
             f"One score ({score or listing(named.values())}) can only choose between two classes, "
             f"but {table.source} has {len(outcomes.classes):,}: "
-            f"{listing(outcomes.classes, most=4)}.\n"
-            "Add a prediction column or p_<class> columns, or name both classes with --classes."
+            f"{listing(outcomes.classes, most=4)}.",
+            "Add a prediction column or p_<class> columns, or name both classes with --classes.",
         )
     else:
         # The model's own confidence would be found as the cause of every error.
@@ -166,7 +166,8 @@ def _classes_of(
             return found
     raise InputError(
         f"{labels.table.source} does not say which class each score in "
-        f"{listing(scores.columns, most=3)} belongs to.\nName them in order with --classes."
+        f"{listing(scores.columns, most=3)} belongs to.",
+        "Name them in order with --classes.",
     )
 
 
@@ -188,8 +189,8 @@ def _encode(
             y_pred = predictions.encode(codes)
     if (y_true == ABSENT).all():
         raise InputError(
-            f"{labels.table.source} has no row with a label in the column {labels.name!r}.\n"
-            "An audit needs the true class of each row."
+            f"{labels.table.source} has no row with a label in the column {labels.name!r}.",
+            "An audit needs the true class of each row.",
         )
     return Outcomes(tuple(classes), y_true, y_pred, notes=notes)
 
@@ -225,7 +226,8 @@ def _positive_by_name(outcomes: Outcomes, table: Table, name: str, *, given: boo
         first, second = outcomes.classes
         raise InputError(
             f"{table.source} does not say whether {name} is the probability of {first!r} or of "
-            f"{second!r}.\nPass --classes with that class last, as in --classes {first},{second}."
+            f"{second!r}.",
+            f"Pass --classes with that class last, as in --classes {first},{second}.",
         )
     return "second"
 
@@ -243,8 +245,8 @@ def _add_score(
         fault = f"{table.place(int(outside.argmax()))} has the {name} {score[outside][0]:g}"
         if outcomes.y_pred is None:
             raise InputError(
-                f"{fault}, which is not a probability.\nScale it to 0-1 (a sigmoid for logits), "
-                "or add a prediction column."
+                f"{fault}, which is not a probability.",
+                "Scale it to 0-1 (a sigmoid for logits), or add a prediction column.",
             )
         outcomes.warnings.append(f"{fault}, so that column is not used as a probability.")
         return

@@ -71,8 +71,8 @@ def in_class_order(scores: ClassScores, classes: Sequence[str], source: str) -> 
     if count != len(classes):
         raise InputError(
             f"{source} has {count:,} scores a row ({listing(scores.columns, most=4)}) for "
-            f"{len(classes):,} classes ({listing(classes, most=4)}).\n"
-            "Give one score for each class, and name every class with --classes."
+            f"{len(classes):,} classes ({listing(classes, most=4)}).",
+            "Give one score for each class, and name every class with --classes.",
         )
     if scores.classes is None or scores.classes == tuple(classes):
         return scores.values
@@ -82,7 +82,8 @@ def in_class_order(scores: ClassScores, classes: Sequence[str], source: str) -> 
             return scores.values[:, np.array(order)]
     raise InputError(
         f"The columns {listing(scores.columns, most=4)} of {source} do not match the classes "
-        f"{listing(classes, most=4)}.\nName a column p_<class> for each class."
+        f"{listing(classes, most=4)}.",
+        "Name a column p_<class> for each class.",
     )
 
 

@@ -54,7 +54,7 @@ def read_predictions(
     expect = (*LABEL_COLUMNS, *PREDICTION_COLUMNS, "score", *given)
     table = as_table(source, expect=expect, skip_ragged=True)
     if len(table) == 0:
-        raise InputError(f"{table.source} has headings but no rows.\nAdd a row for each image.")
+        raise InputError(f"{table.source} has headings but no rows.", "Add a row for each image.")
     stored_classes, stored_levels = _stored_layout(table)
     # First, because such a row may be one of totals or units, whose cells would spoil the rest.
     blank = table.blanks(find_label(table, label_column))
@@ -114,7 +114,9 @@ def _stored_layout(table: Table) -> tuple[tuple[str, ...] | None, dict[str, list
     classes, levels = plain.get("classes"), plain.get("attributes", {})
     lists = [classes, *levels.values()] if isinstance(levels, dict) else [None]
     if not all(isinstance(x, list) and all(isinstance(name, str) for name in x) for x in lists):
-        raise InputError(f"The classes and levels stored in {table.source} are damaged.\n{remedy}")
+        raise InputError(
+            f"The classes and levels stored in {table.source} are damaged.", f"{remedy}"
+        )
     return tuple(classes), levels
 
 
@@ -180,12 +182,12 @@ def _settle_by(by: Sequence[str] | None, predictions: Predictions, table: Table)
     usual = tuple(name for name in DEFAULT_BY if name in names)
     if not usual:
         raise InputError(
-            f"{table.source} has no lighting or background column to group by.\n"
-            + (
+            f"{table.source} has no lighting or background column to group by.",
+            (
                 f"Name the attributes with --by. Choose from: {listing(names, most=30)}."
                 if names
                 else "Add a column that describes each row, and name it with --by."
-            )
+            ),
         )
     return usual
 

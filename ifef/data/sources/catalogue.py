@@ -32,10 +32,10 @@ class Request:
     def path(self) -> Path:
         """Return the local source."""
         if self.source is None:
-            raise InputError("Only Open Images can be downloaded.\nName the dataset's folder.")
+            raise InputError("Only Open Images can be downloaded.", "Name the dataset's folder.")
         path = Path(self.source).expanduser()
         if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name too long
-            raise InputError(f"{self.source} does not exist.\nName the dataset's folder.")
+            raise InputError(f"{self.source} does not exist.", "Name the dataset's folder.")
         return path
 
     def choose_subsets(self, available: Iterable[str]) -> list[str]:
@@ -61,19 +61,19 @@ class Request:
             else:
                 parts = [members] if index.find(members) is not None else members.split("+")
             if not name.strip():
-                raise InputError(f"{entry!r} in --classes has no name.\nWrite name=one+another.")
+                raise InputError(f"{entry!r} in --classes has no name.", "Write name=one+another.")
             for part in parts:
                 member = known[_find(part.strip(), known, "class", index)]
                 if member in joins:
-                    raise InputError(f"--classes uses {member!r} twice.\nName each class once.")
+                    raise InputError(f"--classes uses {member!r} twice.", "Name each class once.")
                 joins[member] = names.setdefault(name.strip(), len(names))
         spellings = Counter(map(normalise_name, names))
         if twins := sorted(
             (name for name in names if spellings[normalise_name(name)] > 1), key=normalise_name
         ):
             raise InputError(
-                f"The classes {listing(twins)} differ only in spelling.\n"
-                f"Merge them in --classes, as in {twins[0]}={'+'.join(twins[:2])}, or rename one."
+                f"The classes {listing(twins)} differ only in spelling.",
+                f"Merge them in --classes, as in {twins[0]}={'+'.join(twins[:2])}, or rename one.",
             )
         return tuple(names), joins
 
@@ -83,9 +83,9 @@ def _find(name: str, choices: Sequence[str], kind: str, index: NameIndex | None 
     if place is None:
         containing = [each for each in choices if normalise_name(name) in normalise_name(each)]
         raise InputError(
-            f"The source has no {kind} {name!r}.{suggestion(name, choices)}\n"
+            f"The source has no {kind} {name!r}.{suggestion(name, choices)}",
             f"Choose from: {listing(containing or choices, most=25)}."
-            + (" To rename one, write new=old." if kind == "class" else "")
+            + (" To rename one, write new=old." if kind == "class" else ""),
         )
     return place
 
@@ -149,7 +149,7 @@ class Catalogue:
 def find_files(folder: Path, suffix: str) -> list[Path]:
     """Return the files under a folder that have this ending, in a fixed order."""
     if folder.is_file():
-        raise InputError(f"{folder} is a file.\nName the dataset's folder, unpacked.")
+        raise InputError(f"{folder} is a file.", "Name the dataset's folder, unpacked.")
     files = list_folder(str(folder), deep=True).files
     return [folder / file for file in files if file.lower().endswith(suffix)]
 

@@ -75,7 +75,8 @@ def read_coco(request: Request) -> Catalogue:
             if photo is None or name is None or not math.isfinite(sum(each.bbox)):
                 raise InputError(
                     f"In {path}, annotations.{place} has an image_id or a category_id that is not "
-                    "listed, or a bbox that is not finite.\nExport the annotations again."
+                    "listed, or a bbox that is not finite.",
+                    "Export the annotations again.",
                 )
             found.append((photo, name, each))
     classes, joins = request.choose_classes(name for _, name, _ in found)
@@ -101,7 +102,7 @@ def _annotation_files(folder: Path) -> list[Path]:
     paths = [p for p in find_files(folder, ".json") if not p.name.startswith(_OTHER_TASKS)]
     usual = [p for p in paths if p.name.startswith("instances") or p.name.endswith(".coco.json")]
     if not paths:
-        raise InputError(f"{folder} holds no JSON file of instances.\n{_REMEDY}")
+        raise InputError(f"{folder} holds no JSON file of instances.", f"{_REMEDY}")
     return usual or paths
 
 
@@ -123,14 +124,14 @@ def _read(path: Path) -> _Instances:
     file = from_plain(_Instances, parse_json(text, source=path), source=path, remedy=_REMEDY)
     for kind, entries in (("images", file.images), ("categories", file.categories)):
         if len({str(each.id) for each in entries}) < len(entries):
-            raise InputError(f"Two {kind} in {path} share an id.\nExport the annotations again.")
+            raise InputError(f"Two {kind} in {path} share an id.", "Export the annotations again.")
     if not all(category.name.strip() for category in file.categories):
-        raise InputError(f"A category in {path} has no name.\nGive it one.")
+        raise InputError(f"A category in {path} has no name.", "Give it one.")
     for image in file.images:
         if min(image.height, image.width) < 1 or image.height * image.width > MAX_PIXELS:
             raise InputError(
-                f"{path} says that {image.file_name} is {image.width}x{image.height}.\n"
-                "Give each image's real width and height."
+                f"{path} says that {image.file_name} is {image.width}x{image.height}.",
+                "Give each image's real width and height.",
             )
     return file
 

@@ -42,8 +42,8 @@ def download(
             failures, furthest = 0, _size(partial)
         if failures == len(WAITS_S):
             raise UnavailableError(
-                f"Cannot download {url}: {problem}.\n"
-                "Check the network and run the same command again: it resumes where it stopped."
+                f"Cannot download {url}: {problem}.",
+                "Check the network and run the same command again: it resumes where it stopped.",
             )
         time.sleep(WAITS_S[failures])
         failures += 1
@@ -94,8 +94,8 @@ def _receive(
 ) -> str | None:
     if response.headers.get_content_type() == "text/html":
         raise UnavailableError(
-            f"Cannot download {url}: a web page came back in place of the file.\n"
-            "If the network has a sign-in page, sign in and run the same command again."
+            f"Cannot download {url}: a web page came back in place of the file.",
+            "If the network has a sign-in page, sign in and run the same command again.",
         )
     held, total = 0, response.length
     if response.status == HTTPStatus.PARTIAL_CONTENT:

@@ -76,7 +76,7 @@ def _read_names(path: Path) -> dict[str, str]:
     try:
         names = {code.strip(): name.strip() for code, name in rows}
     except (ValueError, csv.Error) as error:
-        raise InputError(f"{path} is not a list of codes and names.\n{_REMEDY}") from error
+        raise InputError(f"{path} is not a list of codes and names.", f"{_REMEDY}") from error
     return {code: name for code, name in names.items() if code != "LabelName"}
 
 
@@ -91,7 +91,7 @@ def _with_subclasses(label_of: Mapping[str, int], path: Path) -> dict[str, int]:
                 found.setdefault(node["LabelName"], label)
             pending += [(child, label) for child in node.get("Subcategory", ())]
     except (TypeError, LookupError) as error:
-        raise InputError(f"{path} is not the hierarchy of classes.\n{_REMEDY}") from error
+        raise InputError(f"{path} is not the hierarchy of classes.", f"{_REMEDY}") from error
     return found
 
 
@@ -106,7 +106,7 @@ def _read_subsets(subsets: Sequence[Subset], codes: list[str]) -> tuple[Any, Any
     for place, subset in enumerate(subsets):
         boxes = _read_rows(subset.boxes, box_types, "LabelName", pa.array(codes))
         if any(boxes[name].null_count for name in _CORNERS):
-            raise InputError(f"{subset.boxes} has a box with no coordinates.\n{_REMEDY}")
+            raise InputError(f"{subset.boxes} has a box with no coordinates.", f"{_REMEDY}")
         listed = pc.unique(boxes["ImageID"])
         absent = [x for x in listed.to_pylist() if subset.held is not None and x not in subset.held]
         turned = []
@@ -139,4 +139,4 @@ def _read_rows(path: Path, types: Mapping[str, Any], key: str, wanted: Any) -> A
             return pa.Table.from_batches(batches, reader.schema)
     except (pa.ArrowException, OSError) as error:
         cause = str(error).strip("'\"")[:160]
-        raise InputError(f"{path} is not a table of Open Images: {cause}.\n{_REMEDY}") from error
+        raise InputError(f"{path} is not a table of Open Images: {cause}.", f"{_REMEDY}") from error

@@ -89,7 +89,7 @@ def remote_copy(request: Request) -> Copy:
     if mirror is not None and not re.fullmatch(
         r"https?://[\w.\[\]:-]+(/[!-~]*)?", mirror, re.ASCII
     ):
-        raise InputError(f"--mirror {mirror} is no HTTP URL.\nStart it with https:// or http://.")
+        raise InputError(f"--mirror {mirror} is no HTTP URL.", "Start it with https:// or http://.")
     names = request.choose_subsets(SUBSETS)
     log.info("Downloads are kept in %s, which you may delete afterwards.", folder)
 
@@ -152,8 +152,9 @@ def local_copy(request: Request) -> Copy:
     classes = find(r".*class-descriptions.*\.csv|classes\.csv")
     if classes is None or not subsets or not photos:
         raise InputError(
-            f"{root} is not a copy of Open Images.\nIt needs {Path(CLASSES).name} (or classes.csv)"
-            ", validation-annotations-bbox.csv or the like (or detections.csv), and the photos."
+            f"{root} is not a copy of Open Images.",
+            f"It needs {Path(CLASSES).name} (or classes.csv)"
+            ", validation-annotations-bbox.csv or the like (or detections.csv), and the photos.",
         )
     chosen = [subsets[name] for name in request.choose_subsets(subsets)]
     return Copy(classes, find(r".*hierarchy\.json"), lambda: chosen)

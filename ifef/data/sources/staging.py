@@ -22,7 +22,8 @@ def staging(folder: Path) -> Iterator[tuple[Path, Path]]:
     if os.path.ismount(target) or target == Path.cwd():
         raise InputError(
             f"{folder} is a mount point or the current folder, so it cannot be replaced in one "
-            f"step.\nName a new folder inside it, such as {folder / 'dataset'}."
+            "step.",
+            f"Name a new folder inside it, such as {folder / 'dataset'}.",
         )
     hidden = target.with_name(f".{target.name}.unfinished")
     with writing_to(folder):
@@ -31,7 +32,7 @@ def staging(folder: Path) -> Iterator[tuple[Path, Path]]:
             lock = FileLock(hidden / "lock").acquire(timeout=0)
         except Timeout as error:
             raise InputError(
-                f"Another run is preparing {folder}.\nWait for it, or choose another --out."
+                f"Another run is preparing {folder}.", "Wait for it, or choose another --out."
             ) from error
     staged, scratch = hidden / "dataset", hidden / "scratch"
     try:

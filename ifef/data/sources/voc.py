@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ifef.core.arrays import Bools, Ints
-from ifef.core.errors import InputError
+from ifef.core.errors import InputError, cause_of
 from ifef.core.evidence.evidence import Skipped
 from ifef.core.progress import track
 from ifef.data.images.decode import UnreadableImageError, decode_image, read_image_bytes
@@ -46,7 +46,8 @@ def read_voc(request: Request) -> Catalogue:
     paths = find_files(source, ".xml")
     if not paths:
         raise InputError(
-            f"{source} holds no XML annotations.\nName the folder with Annotations and JPEGImages."
+            f"{source} holds no XML annotations.",
+            "Name the folder with Annotations and JPEGImages.",
         )
     subsets = request.choose_subsets(_home(path).resolve().name for path in paths)
     annotations, skipped = [], []
@@ -56,13 +57,12 @@ def read_voc(request: Request) -> Catalogue:
                 if _home(path).resolve().name in subsets:
                     annotations.append(_parse(path))
             except (ElementTree.ParseError, ValueError, InputError) as error:
-                reason = str(error).splitlines()[0].rstrip(".")
-                skipped.append(Skipped(path.relative_to(source).as_posix(), reason))
+                skipped.append(Skipped(path.relative_to(source).as_posix(), cause_of(error)))
             advance()
     if not annotations:
         raise InputError(
-            f"No XML file in {source} is a VOC annotation. {skipped[0].file}: {skipped[0].reason}."
-            "\nMend the files, or name another format."
+            f"No XML file in {source} is a VOC annotation. {skipped[0].file}: {skipped[0].reason}.",
+            "Mend the files, or name another format.",
         )
     classes, joins = request.choose_classes(o[0] for each in annotations for o in each.objects)
     names = frozenset(name for each in annotations for name, _, _ in each.objects)
@@ -158,7 +158,7 @@ def _colours(home: Path, names: frozenset[str]) -> dict[str, Ints]:
             }
         except ValueError as error:
             raise InputError(
-                f"{label_map} has a colour that is not three numbers.\nWrite it as cat:64,0,0::"
+                f"{label_map} has a colour that is not three numbers.", "Write it as cat:64,0,0::"
             ) from error
     if not names <= set(_CLASSES):
         return {}

@@ -45,11 +45,11 @@ def read_delimited(
     sample = _sample(payload)
     dialect = sniff(sample, expect)
     if dialect is None:
-        raise InputError(f"{source} is empty.\nIt needs a row of headings, then the rows.")
+        raise InputError(f"{source} is empty.", "It needs a row of headings, then the rows.")
     if len(dialect.header.cells) > MAX_COLUMNS:
         raise InputError(
-            f"{source} has more than {MAX_COLUMNS:,} columns, which is the limit.\n"
-            "Check that each row is on a line of its own."
+            f"{source} has more than {MAX_COLUMNS:,} columns, which is the limit.",
+            "Check that each row is on a line of its own.",
         )
     start = len(sample[: dialect.header.end].encode())
     reading = _read_regular(payload, start, dialect)
@@ -162,8 +162,8 @@ def _read_irregular(text: str, dialect: Dialect, source: str) -> _Reading:
             continue
         if any(_swallowed_rows(cell, separator, header.span) for cell in record.cells):
             raise InputError(
-                f"{source} row {number:,} opens a quote that takes in the rows after it.\n"
-                'Close the quote, or double it ("") inside a quoted cell.'
+                f"{source} row {number:,} opens a quote that takes in the rows after it.",
+                'Close the quote, or double it ("") inside a quoted cell.',
             )
         if fault := _raggedness(record, header, number):
             ragged.append(fault)
@@ -192,7 +192,7 @@ def _refusal(source: str, row: _Ragged, separator: str) -> InputError:
         remedy = "Put quotes around a cell that holds a comma, a decimal comma included."
     else:
         remedy = f"Put quotes around a cell that holds {separator!r}, or add the missing heading."
-    return InputError(f"{source} row {row.number:,} {row}.\n{remedy}")
+    return InputError(f"{source} row {row.number:,} {row}.", f"{remedy}")
 
 
 def _drop_repeated_headings(cells: Cells, source: str) -> None:

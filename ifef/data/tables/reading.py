@@ -73,7 +73,9 @@ def as_table(source: Any, *, expect: Iterable[str] = (), skip_ragged: bool = Fal
         named = [(str(key), _to_column(key, column)) for key, column in source.items()]
         if len({len(column) for _, column in named}) > 1:
             sizes = listing(f"{key} {len(column):,}" for key, column in named)
-            raise InputError(f"The columns differ in length: {sizes}.\nGive each one value a row.")
+            raise InputError(
+                f"The columns differ in length: {sizes}.", "Give each one value a row."
+            )
         table = pa.Table.from_arrays([each for _, each in named], names=[key for key, _ in named])
     elif isinstance(source, pa.Table):
         table = source
@@ -81,8 +83,8 @@ def as_table(source: Any, *, expect: Iterable[str] = (), skip_ragged: bool = Fal
         table = pa.RecordBatchReader.from_stream(source).read_all()
     else:
         raise InputError(
-            f"A {type(source).__name__} is not a table.\n"
-            "Give a path, a dict of columns, a data frame or an Arrow table."
+            f"A {type(source).__name__} is not a table.",
+            "Give a path, a dict of columns, a data frame or an Arrow table.",
         )
     return _checked(_from_arrow(table), name)
 
@@ -91,7 +93,7 @@ def _to_column(name: object, column: Any) -> values.Column:
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column
     if isinstance(column, str | bytes | Mapping) or not isinstance(column, Iterable):
-        raise InputError(f"The column {name!r} is not a sequence.\nGive one value for each row.")
+        raise InputError(f"The column {name!r} is not a sequence.", "Give one value for each row.")
     if hasattr(column, "__array__") and not hasattr(column, "iloc"):
         column = np.asarray(column)
     if getattr(column, "ndim", 1) == 2 and column.shape[1]:
@@ -139,7 +141,7 @@ def _read_columnar(content: str | bytes, source: str) -> Cells:
         return _from_arrow(table)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(
-            f"{source} is damaged or cut short ({str(error)[:120]}).\nWrite or copy it again."
+            f"{source} is damaged or cut short ({str(error)[:120]}).", "Write or copy it again."
         ) from error
 
 
@@ -149,8 +151,8 @@ def _check_size(metadata: Any, source: str) -> None:
     stored = sum(group.total_byte_size for group in groups)
     if max(stored, 4 * metadata.num_rows * metadata.num_columns) > MAX_TABLE_BYTES:
         raise InputError(
-            f"{source} unpacks to more than {size_name(MAX_TABLE_BYTES)}, the limit for a table.\n"
-            "Leave out the columns that you do not need, or take a sample of its rows."
+            f"{source} unpacks to more than {size_name(MAX_TABLE_BYTES)}, the limit for a table.",
+            "Leave out the columns that you do not need, or take a sample of its rows.",
         )
 
 
@@ -174,7 +176,7 @@ def _read_json(payload: bytes, source: str) -> Cells:
         rows = [parse_json(x.decode(), source=f"{source} line {n}") for n, x in lines if x.strip()]
     for number, row in enumerate(rows, start=1):
         if not isinstance(row, dict):
-            raise InputError(f'{source} row {number:,} is no object.\nWrite it as {{"name": ...}}.')
+            raise InputError(f"{source} row {number:,} is no object.", 'Write it as {"name": ...}.')
     names = list(dict.fromkeys(name for row in rows for name in row))
     columns = [_to_column(name, [row.get(name) for row in rows]) for name in names]
     names = [name.encode(errors="backslashreplace").decode() for name in names]
@@ -203,7 +205,7 @@ def _checked(cells: Cells, source: str) -> Table:
     headings = [re.sub(r"^'(?='*[=+\-@])", "", name.strip()) for name in cells.names]
     for name, count in Counter(headings).items():
         if name and count > 1:
-            raise InputError(f"{source} has {count} columns named {name!r}.\nRename all but one.")
+            raise InputError(f"{source} has {count} columns named {name!r}.", "Rename all but one.")
     for position, (name, column) in enumerate(zip(headings, cells.columns, strict=True), start=1):
         if not name and cells.separator is not None and values.is_blank(column).all():
             continue
@@ -214,7 +216,7 @@ def _checked(cells: Cells, source: str) -> Table:
             unnamed.append(name)
         columns[name] = column
     if not columns:
-        raise InputError(f"{source} has no columns.\nIt needs headings, then the rows.")
+        raise InputError(f"{source} has no columns.", "It needs headings, then the rows.")
     table = Table(
         source=source,
         arrow=pa.Table.from_arrays(list(columns.values()), list(columns), metadata=cells.metadata),

@@ -67,7 +67,8 @@ class Table:
             if alike:
                 raise InputError(
                     f"{self.source} has the columns {listing(alike)}, which could each be "
-                    f"{alias!r}.\nRename or remove all but one."
+                    f"{alias!r}.",
+                    "Rename or remove all but one.",
                 )
         return None
 
@@ -76,8 +77,8 @@ class Table:
         found = self.find(name, *aliases)
         if found is None:
             raise InputError(
-                f"{self.source} has no column {name!r}.{suggestion(name, self.names)}\n"
-                f"Its columns are {listing(self.names, most=20)}. {remedy}".rstrip()
+                f"{self.source} has no column {name!r}.{suggestion(name, self.names)}",
+                f"Its columns are {listing(self.names, most=20)}. {remedy}".rstrip(),
             )
         return found
 
@@ -129,8 +130,8 @@ class Table:
             unclear = re.fullmatch(r"-?\d+,\d{3}", cell)
             raise InputError(
                 f"{self.place(row)} has {cell!r:.60} in the column {name!r}, which "
-                + ("could be a decimal or thousands.\n" if unclear else "is not a number.\n")
-                + "Write it as a plain number, such as 0.25 or 1250."
+                + ("could be a decimal or thousands." if unclear else "is not a number."),
+                "Write it as a plain number, such as 0.25 or 1250.",
             )
         return numbers
 
@@ -157,7 +158,8 @@ class Table:
             row = int(uneven.argmax())
             raise InputError(
                 f"{self.place(row)} has {sizes[row]} values in the column {name!r}, where others "
-                f"have {width}.\nGive every row the same number."
+                f"have {width}.",
+                "Give every row the same number.",
             )
         flat = pc.list_flatten(column)
         if pa.types.is_float32(flat.type) and not flat.null_count:
@@ -233,6 +235,6 @@ class Table:
             yield
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError) as error:
             raise InputError(
-                f"The column {name!r} of {self.source} holds {self.column(name).type}.\n"
-                "Give one text or number in each of its cells."
+                f"The column {name!r} of {self.source} holds {self.column(name).type}.",
+                "Give one text or number in each of its cells.",
             ) from error

@@ -80,8 +80,8 @@ def _with_background(given: Names, count: int, model: object) -> list[Names]:
         ]
     raise InputError(
         f"{model} scores {count:,} classes, but {counted(len(given.names), 'name')} "
-        f"{'is' if len(given.names) == 1 else 'are'} {given.source}: {listing(given.names)}.\n"
-        "Give --classes one name for each class, in the order of the model's outputs."
+        f"{'is' if len(given.names) == 1 else 'are'} {given.source}: {listing(given.names)}.",
+        "Give --classes one name for each class, in the order of the model's outputs.",
     )
 
 
@@ -128,7 +128,7 @@ def _guessed_orders(
         unknown = [label for label in labels if imagenet.find_class(label) is None]
         problem += f"\nNo single ImageNet class is called {listing(unknown)}."
         remedy += " For an ImageNet model, name the folders by WordNet id, or use --class-map."
-    raise InputError(f"{problem}\n{remedy}")
+    raise InputError(f"{problem}", f"{remedy}")
 
 
 class _Finder:
@@ -180,9 +180,9 @@ def _match(
     if missing := [label for label in labels if label not in found]:
         raise InputError(
             f"The data has {'a class' if len(missing) == 1 else 'classes'} that {model} lacks: "
-            f"{listing(missing)}.{suggestion(missing[0], classes)}\n"
+            f"{listing(missing)}.{suggestion(missing[0], classes)}",
             f"The model's classes, {source}, are {listing(classes, most=12)}.\n"
-            "Rename or remove the folders, correct --classes, or match them with --class-map."
+            "Rename or remove the folders, correct --classes, or match them with --class-map.",
         )
     return Matching(tuple(classes), targets, found, source)
 
@@ -207,14 +207,16 @@ def _apply(
         else:
             raise InputError(
                 f"--class-map lists {key!r}, which is no output of {model}."
-                f"{suggestion(key, names)}\nUse a number from 0 to {len(names) - 1}, a range of "
-                "them, or a name. If the model does not name its outputs, pass --classes too."
+                f"{suggestion(key, names)}",
+                f"Use a number from 0 to {len(names) - 1}, a range of "
+                "them, or a name. If the model does not name its outputs, pass --classes too.",
             )
         for output in outputs:
             if labels.setdefault(output, label) != label:
                 raise InputError(
                     f"--class-map puts output {output} ({names[output]}) in both "
-                    f"{labels[output]!r} and {label!r}.\nKeep one."
+                    f"{labels[output]!r} and {label!r}.",
+                    "Keep one.",
                 )
     if _REST in class_map:
         return dict.fromkeys(range(len(names)), class_map[_REST]) | labels

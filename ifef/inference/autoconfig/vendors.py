@@ -75,11 +75,9 @@ def _reading(source: object, flag: str) -> Iterator[None]:
         *(InputError, ValueError, TypeError, LookupError, AttributeError),
         *(SyntaxError, ArithmeticError, RecursionError),
     ) as error:
-        cause = (
-            str(error).partition("\n")[0] if isinstance(error, InputError) else f"{error!r:.200}."
-        )
+        cause = error.cause if isinstance(error, InputError) else f"{error!r:.200}."
         raise InputError(
-            f"{source} cannot be used: {cause}\nMend it, or pass {flag}, which takes its place."
+            f"{source} cannot be used: {cause}", f"Mend it, or pass {flag}, which takes its place."
         ) from error
 
 

@@ -21,12 +21,12 @@ def converting(name: object, precision: str) -> Iterator[None]:
         with warnings.catch_warnings(action="ignore"):
             yield
     except Exception as error:
-        cause = str(error).partition("\n")[0] if isinstance(error, IfefError) else str(error)
+        cause = error.cause if isinstance(error, IfefError) else str(error)
         if isinstance(error, IfefError) and not isinstance(error, InputError):
             raise
         raise InputError(
-            f"Cannot make an {precision} build of {name}: {short_cause(cause) or repr(error)}.\n"
-            "Convert it with another tool, and list that file in --variants."
+            f"Cannot make an {precision} build of {name}: {short_cause(cause) or repr(error)}.",
+            "Convert it with another tool, and list that file in --variants.",
         ) from error
     finally:
         root.removeFilter(hush)

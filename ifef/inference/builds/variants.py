@@ -35,7 +35,7 @@ def parse_variants(entries: Iterable[str | Path], *, provider: str) -> list[Vari
     """
     specs = list(dict.fromkeys(_parse(str(entry).strip(), provider) for entry in entries))
     if not specs:
-        raise InputError("--variants names nothing.\nGive a list such as cpu:fp32,cpu:int8.")
+        raise InputError("--variants names nothing.", "Give a list such as cpu:fp32,cpu:int8.")
     return specs
 
 
@@ -47,8 +47,8 @@ def _parse(entry: str, provider: str) -> VariantSpec:
         what = entry
     if (provider, what.lower()) == ("cuda", "int8"):
         raise InputError(
-            "There is no variant cuda:int8, since the CUDA provider has no int8 convolution.\n"
-            "Use tensorrt:int8, or cpu:int8."
+            "There is no variant cuda:int8, since the CUDA provider has no int8 convolution.",
+            "Use tensorrt:int8, or cpu:int8.",
         )
     if what.lower() in PRECISIONS:
         return VariantSpec(provider, precision=what.lower())
@@ -56,6 +56,6 @@ def _parse(entry: str, provider: str) -> VariantSpec:
     if file.is_file():
         return VariantSpec(provider, file=file)
     raise InputError(
-        f"The variant {entry!r} is neither a build nor a file.{suggestion(entry, _BUILDS)}\n"
-        f"Choose from {', '.join(_BUILDS)}, or give PROVIDER:FILE."
+        f"The variant {entry!r} is neither a build nor a file.{suggestion(entry, _BUILDS)}",
+        f"Choose from {', '.join(_BUILDS)}, or give PROVIDER:FILE.",
     )

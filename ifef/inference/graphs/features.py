@@ -104,8 +104,8 @@ def head_of(graph: Graph, output: str, feature_tensor: str | None = None) -> Hea
         _check_name(graph, feature_tensor, logits, layers)
     elif not layers:
         raise InputError(
-            "The model has no layer with weights whose input could serve as its features.\n"
-            "Name a tensor with --feature-tensor."
+            "The model has no layer with weights whose input could serve as its features.",
+            "Name a tensor with --feature-tensor.",
         )
     linear = _linear_head(graph, producers, logits)
     if feature_tensor is None:
@@ -125,8 +125,8 @@ def _check_name(graph: Graph, name: str, logits: str, layers: list[Node]) -> Non
         likely = dict.fromkeys(node.inputs[0] for node in reversed(layers[-4:]))
         raise InputError(
             f"--feature-tensor: the model computes no tensor {name!r} on the way to its scores."
-            f"{suggestion(name, names)}\n"
-            f"The inputs of its last layers are: {listing(likely or names[::-1])}."
+            f"{suggestion(name, names)}",
+            f"The inputs of its last layers are: {listing(likely or names[::-1])}.",
         )
 
 

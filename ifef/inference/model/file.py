@@ -102,15 +102,15 @@ def _read(path: Path) -> bytes:
         if path.is_dir():
             inside = sorted(file.name for file in path.glob("*.onnx"))
             choice = f" It holds {listing(inside)}." if inside else ""
-            raise InputError(f"{path} is a folder.{choice}\nGive --model the ONNX file itself.")
+            raise InputError(f"{path} is a folder.{choice}", "Give --model the ONNX file itself.")
         if not path.exists():
             raise InputError(
-                f"There is no model at {path}.\nGive --model the path of an ONNX file."
+                f"There is no model at {path}.", "Give --model the path of an ONNX file."
             )
         if not path.is_file() or path.stat().st_size >= _MOST_BYTES:
             raise InputError(
-                f"{path} is not a regular file of under 2 GB, as an ONNX model is.\n"
-                "Save a larger model with its weights as external data."
+                f"{path} is not a regular file of under 2 GB, as an ONNX model is.",
+                "Save a larger model with its weights as external data.",
             )
         return path.read_bytes()
     except OSError as error:
@@ -118,16 +118,16 @@ def _read(path: Path) -> bytes:
 
 
 def _unreadable(path: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot read {path}: {error.strerror}.\nCheck its path and permissions.")
+    return InputError(f"Cannot read {path}: {error.strerror}.", "Check its path and permissions.")
 
 
 def _not_onnx(path: Path, content: bytes) -> InputError:
     if content.startswith(b"version https://git-lfs"):
-        return InputError(f"{path} is a Git LFS pointer, not the model.\nRun git lfs pull.")
+        return InputError(f"{path} is a Git LFS pointer, not the model.", "Run git lfs pull.")
     if content.lstrip()[:15].lower().startswith((b"<!doctype html", b"<html")):
-        return InputError(f"{path} is a web page, not an ONNX model.\nDownload the raw file.")
+        return InputError(f"{path} is a web page, not an ONNX model.", "Download the raw file.")
     remedy = _CONVERSIONS.get(path.suffix.lower(), "Export or download it again.")
-    return InputError(f"{path} is not an ONNX model, or is cut short.\n{remedy}")
+    return InputError(f"{path} is not an ONNX model, or is cut short.", f"{remedy}")
 
 
 def _external_file(model: Path, place: str) -> Path:
@@ -143,13 +143,13 @@ def _external_file(model: Path, place: str) -> Path:
         or not any(file.resolve().is_relative_to(home) for home in homes)
     ):
         raise InputError(
-            f"{model} keeps weights in {escape_controls(place)}, which is outside its folder.\n"
-            "Save the model again with its external data beside it."
+            f"{model} keeps weights in {escape_controls(place)}, which is outside its folder.",
+            "Save the model again with its external data beside it.",
         )
     if not file.is_file():
         raise InputError(
             f"{model} keeps its weights in {escape_controls(place)}, but "
-            f"{escape_controls(str(file))} is missing.\n"
-            "Copy that file along with the model, and keep its name."
+            f"{escape_controls(str(file))} is missing.",
+            "Copy that file along with the model, and keep its name.",
         )
     return file

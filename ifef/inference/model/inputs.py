@@ -86,20 +86,21 @@ def image_input(outline: Outline, *, model: object) -> ImageInput:
     if len(outline.inputs) != 1:
         raise InputError(
             f"{model} has {len(outline.inputs)} inputs ({listing(outline.inputs)}), but an image "
-            f"classifier has one.\n{_REMEDY}"
+            "classifier has one.",
+            f"{_REMEDY}",
         )
     (port,) = outline.inputs
     layout = _layout(port, outline.nodes) if port.dtype in _TYPES else None
     if layout is None:
         raise InputError(
-            f"{model} takes {port}, which is not a grey or colour image of "
-            f"{', '.join(_TYPES)}.\n{_REMEDY}"
+            f"{model} takes {port}, which is not a grey or colour image of {', '.join(_TYPES)}.",
+            f"{_REMEDY}",
         )
     axes = dict(zip(layout, port.shape or (None,) * 4, strict=True))
     if max(size or 0 for size in axes.values()) > MAX_INPUT_SIDE:
         raise InputError(
-            f"{model} takes {port}, and the limit for a side or a batch is {MAX_INPUT_SIDE:,}.\n"
-            + _REMEDY
+            f"{model} takes {port}, and the limit for a side or a batch is {MAX_INPUT_SIDE:,}.",
+            _REMEDY,
         )
     return ImageInput(
         name=port.name,

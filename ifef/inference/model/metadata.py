@@ -73,13 +73,13 @@ def parse_metadata(text: str, *, model: object) -> ModelMetadata:
     try:
         plain = json.loads(text)
     except ValueError as error:
-        raise InputError(f"{source} is not valid JSON ({error}).\n{_REMEDY}") from error
+        raise InputError(f"{source} is not valid JSON ({error}).", f"{_REMEDY}") from error
     check_format(plain, newest=1, source=source, remedy=_REMEDY)
     stored = from_plain(_Stored, plain, source=source, remedy=_REMEDY)
     try:
         digests = np.frombuffer(base64.b64decode(stored.training_digests, validate=True), ">u8")
     except ValueError as error:
-        raise InputError(f"{source} has damaged training_digests.\n{_REMEDY}") from error
+        raise InputError(f"{source} has damaged training_digests.", f"{_REMEDY}") from error
     return ModelMetadata(
         classes=stored.classes,
         recipe=_recipe(stored.preprocess, source),
@@ -98,6 +98,6 @@ def _recipe(stored: dict[str, Any] | str | None, source: str) -> Recipe | None:
         return Recipe.from_plain(stored, source=source)
     if stored not in PRESETS:
         raise InputError(
-            f"{source} names the recipe {stored!r}.\nChoose from: {', '.join(PRESETS)}."
+            f"{source} names the recipe {stored!r}.", f"Choose from: {', '.join(PRESETS)}."
         )
     return PRESETS[stored]

@@ -88,13 +88,15 @@ def refuse_other_tasks(model: Model, *, wanted: str | None = None) -> None:
     """
     task = model.properties.get("task", "classify")
     if task in ("detect", "segment", "pose", "obb"):
-        raise InputError(f"{model.path} was exported for the task {task!r}.\n{_ONLY_CLASSIFIERS}")
+        raise InputError(
+            f"{model.path} was exported for the task {task!r}.", f"{_ONLY_CLASSIFIERS}"
+        )
     boxes = [port for port in model.outputs if "box" in port.name.lower()]
     suppresses = any("NonMaxSuppression" in node.op for node in model.outline.nodes)
     if suppresses or (boxes and wanted is None):
         raise InputError(
-            f"{model.path} is an object detector: it returns {listing(model.outputs)}.\n"
-            + _ONLY_CLASSIFIERS
+            f"{model.path} is an object detector: it returns {listing(model.outputs)}.",
+            _ONLY_CLASSIFIERS,
         )
 
 
@@ -105,8 +107,8 @@ def find_scores(
     values = {port.name: value for port, value in zip(model.outputs, trial, strict=True)}
     if wanted is not None and wanted not in values:
         raise InputError(
-            f"{model.path} has no output {wanted!r}.{suggestion(wanted, values)}\n"
-            f"Give --output one of: {listing(values)}."
+            f"{model.path} has no output {wanted!r}.{suggestion(wanted, values)}",
+            f"Give --output one of: {listing(values)}.",
         )
     ports = [port for port in model.outputs if wanted in (None, port.name)]
     usable = [port for port in ports if _holds_scores(model, port, values[port.name], rows)]
@@ -117,13 +119,14 @@ def find_scores(
     found = [output for output in found if _promise(output) == best]
     if len(found) > 1:
         raise InputError(
-            f"{model.path} has several outputs that could be class scores: {listing(usable)}.\n"
-            "Name the right one with --output."
+            f"{model.path} has several outputs that could be class scores: {listing(usable)}.",
+            "Name the right one with --output.",
         )
     if found[0].width > MAX_CLASSES:
         raise InputError(
             f"{model.path} returns {found[0].width:,} scores an image, and the limit is "
-            f"{MAX_CLASSES:,} classes.\n{_ONLY_CLASSIFIERS}"
+            f"{MAX_CLASSES:,} classes.",
+            f"{_ONLY_CLASSIFIERS}",
         )
     return found[0]
 
@@ -158,11 +161,12 @@ def _no_scores(model: Model, ports: Sequence[Port], values: Mapping[str, Any]) -
     if any(sum(size > 1 for size in array.shape[1:]) > 1 for array in arrays):
         return InputError(
             f"{model.path} returns {seen}: scores for many places in each image, as a detector, a "
-            f"segmenter or a backbone without its head does.\n{_ONLY_CLASSIFIERS}"
+            "segmenter or a backbone without its head does.",
+            f"{_ONLY_CLASSIFIERS}",
         )
     return InputError(
-        f"{model.path} returns {seen}, but no floating-point score for each class.\n"
-        "Export it with its logits or probabilities as an output."
+        f"{model.path} returns {seen}, but no floating-point score for each class.",
+        "Export it with its logits or probabilities as an output.",
     )
 
 

@@ -43,7 +43,7 @@ def resolve_provider(provider: str) -> str:
 
         check = check_provider(provider)
     if not check.runs:
-        raise UnavailableError(f"Cannot run on {provider}: {check.cause}.\n{check.remedy}")
+        raise UnavailableError(f"Cannot run on {provider}: {check.cause}.", f"{check.remedy}")
     return provider
 
 
@@ -90,7 +90,7 @@ def open_session(
         except UnavailableError as error:
             if provider != "auto":
                 raise
-            log.warning("Running on the CPU. %s", str(error).partition("\n")[0])
+            log.warning("Running on the CPU. %s", error.cause)
     with explained(f"cannot load {name}"):
         native = load_native(model, session_options(threads, configure), [RUNTIME_NAMES["cpu"]])
     return Session(native, name=name, options={"intra_op_num_threads": str(threads)})

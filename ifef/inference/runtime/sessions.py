@@ -105,17 +105,17 @@ def explained(failure: str, *, provider: str = "cpu") -> Iterator[None]:
         cause = short_cause(str(error))
         if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
             raise UnavailableError(
-                f"ONNX Runtime {failure}: memory ran out ({cause}).\n"
-                "Free some memory, or use a larger machine."
+                f"ONNX Runtime {failure}: memory ran out ({cause}).",
+                "Free some memory, or use a larger machine.",
             ) from error
         if provider != "cpu":
             raise UnavailableError(
-                f"ONNX Runtime {failure} on {provider}: {cause}.\n"
-                "Run ifef doctor to check the installation, or pass --provider cpu."
+                f"ONNX Runtime {failure} on {provider}: {cause}.",
+                "Run ifef doctor to check the installation, or pass --provider cpu.",
             ) from error
         remedies = (text for sign, text in _REMEDIES.items() if re.search(sign, cause, re.I))
         raise InputError(
-            f"ONNX Runtime {failure}: {cause}.\n{next(remedies, _DEFAULT_REMEDY)}"
+            f"ONNX Runtime {failure}: {cause}.", f"{next(remedies, _DEFAULT_REMEDY)}"
         ) from error
 
 

@@ -78,7 +78,7 @@ class Explainer:
 
 def _clause(error: Exception) -> str:
     """Return an error's cause, without a remedy that would be about the model's own file."""
-    cause = IfefError(str(error).partition("\n")[0]) if isinstance(error, IfefError) else error
+    cause = IfefError(error.cause) if isinstance(error, IfefError) else error
     return describe(cause).rstrip(".")
 
 

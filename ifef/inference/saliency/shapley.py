@@ -49,8 +49,8 @@ class SampledHead:
             name in graph.inputs for node in nodes for name in node.reads if name != head.features
         ):
             raise InputError(
-                f"The model's scores do not depend on {escape_controls(head.features)} alone.\n"
-                "Give --feature-tensor a tensor that no connection skips."
+                f"The model's scores do not depend on {escape_controls(head.features)} alone.",
+                "Give --feature-tensor a tensor that no connection skips.",
             )
         count = shape[channel_axis((1, *shape)) - 1]
         places, coalitions = math.prod(shape) // count, 2 * count + 1

@@ -40,8 +40,8 @@ class Decoders:
             prepared: Prepared = pickle.load(cast("IO[bytes]", child.stdout))
         except (OSError, EOFError, pickle.UnpicklingError) as error:
             raise UnavailableError(
-                f"A decoding process failed on the images from {images.files[0]} on ({error}).\n"
-                "The usual cause is too little memory. Run the audit again to resume it."
+                f"A decoding process failed on the images from {images.files[0]} on ({error}).",
+                "The usual cause is too little memory. Run the audit again to resume it.",
             ) from error
         return prepared
 

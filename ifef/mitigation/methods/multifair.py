@@ -82,7 +82,7 @@ def nearest_multifair(
         move = move - slope * (excess[worst] - 0.8 * tolerance) / max((slope**2).sum(), 1e-18)
     if not feasible:
         raise InputError(
-            f"No outputs were found whose excess is within {tolerance:g}.\nRaise --tolerance."
+            f"No outputs were found whose excess is within {tolerance:g}.", "Raise --tolerance."
         )
     return np.asarray(np.mean(feasible[len(feasible) // 2 :], axis=0))
 
@@ -125,7 +125,9 @@ def _comparisons(rows: Rows, rng: np.random.Generator, *, most: int) -> tuple[Pa
     try:
         pairs = angular_pairs(rows.embeddings, rng)
     except UndefinedError as reason:
-        raise InputError(f"{reason}\nCheck the embeddings, or choose another --method.") from reason
+        raise InputError(
+            f"{reason}", "Check the embeddings, or choose another --method."
+        ) from reason
     ends = rows.group[pairs.first], rows.group[pairs.second]
     joined = np.minimum(*ends) * (rows.group.max() + 1) + np.maximum(*ends)
     _, sets, sizes = np.unique(joined, return_inverse=True, return_counts=True)

@@ -48,8 +48,8 @@ def fit_flipping(problem: Problem, rng: np.random.Generator) -> Flipping:
     shape = (problem.groups, count, len(edges) + 1)
     if np.prod(shape) * count > _MOST_VARIABLES:
         raise InputError(
-            f"{count:,} classes in {problem.groups:,} groups are too many for a table of chances.\n"
-            "Name fewer attributes in --by, or choose another --method."
+            f"{count:,} classes in {problem.groups:,} groups are too many for a table of chances.",
+            "Name fewer attributes in --by, or choose another --method.",
         )
     keys = np.ravel_multi_index((rows.group, rows.y_pred, _bands(rows, edges)), shape)
     cases, case = np.unique(keys, return_inverse=True)

@@ -28,7 +28,7 @@ _STYLE: dict[Any, Any] = {
 def draw_figure(draw: Callable[["Figure"], object], *, size: tuple[float, float]) -> bytes:
     """Call ``draw`` on a new figure of ``size`` inches, and return it as a PNG.
 
-    Pass users' names through ``core.formatting.escape_controls``, as tick labels are only made while saving.
+    Pass users' names through ``escape_controls``, as tick labels are only made while saving.
     Give ``legend`` its handles and labels, or it drops every name that starts with "_".
     """
     import matplotlib.style

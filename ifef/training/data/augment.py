@@ -109,7 +109,8 @@ def bwa(
     if not 0 < weight <= max_weight:
         raise InputError(
             f"weight must be above 0 and at most max_weight, but they are {weight} and "
-            f"{max_weight}.\nTake both from bias_weights(counts), the second with numpy.nanmax."
+            f"{max_weight}.",
+            "Take both from bias_weights(counts), the second with numpy.nanmax.",
         )
     return apply_edit(pixels, draw_bwa(weight, max_weight, len(pixels), rng, settings), rng)
 
@@ -188,13 +189,13 @@ def _checked(image: ArrayLike) -> NDArray[Any]:
     pixels = np.asarray(image)
     if pixels.ndim not in (2, 3) or pixels.size == 0 or pixels[0, 0].size > 4:
         raise InputError(
-            f"The image has shape {pixels.shape}, not (height, width, channels).\n"
-            "Give one image with its channels last: for a PyTorch tensor, x.permute(1, 2, 0)."
+            f"The image has shape {pixels.shape}, not (height, width, channels).",
+            "Give one image with its channels last: for a PyTorch tensor, x.permute(1, 2, 0).",
         )
     floats = pixels.dtype.kind == "f"
     if pixels.dtype != np.uint8 and not (floats and pixels.min() >= 0 and pixels.max() <= 1):
         raise InputError(
-            f"The image holds {pixels.dtype} values that are not all in 0-1.\n"
-            "Give uint8, or floats in 0-1: augment before you normalise."
+            f"The image holds {pixels.dtype} values that are not all in 0-1.",
+            "Give uint8, or floats in 0-1: augment before you normalise.",
         )
     return pixels

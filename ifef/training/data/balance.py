@@ -18,7 +18,9 @@ def bias_weights(counts: ArrayLike) -> Floats:
     """
     sizes = np.asarray(counts, dtype=np.float64)
     if not np.all(np.isfinite(sizes) & (sizes >= 0)):
-        raise InputError("Counts must be finite and not negative.\nGive the images of each class.")
+        raise InputError(
+            "Counts must be finite and not negative.", "Give the images of each class."
+        )
     filled = sizes > 0
     weights = np.full(sizes.shape, np.nan)
     weights[filled] = sizes.sum() / (sizes[filled] * filled.sum())

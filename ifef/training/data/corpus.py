@@ -50,8 +50,8 @@ def read_corpus(location: str | Path, *, by: Sequence[str], test: bool, seed: in
     folders = find_splits(location)
     if folders and "train" not in folders:
         raise InputError(
-            f"{location} has {listing(folders)} but no train split.\nAdd one, or give a folder of "
-            "class folders, which ifef then splits."
+            f"{location} has {listing(folders)} but no train split.",
+            "Add one, or give a folder of class folders, which ifef then splits.",
         )
     dataset, splits = pool_splits(location, splits=SPLITS if test else ("train", "val"))
     dataset = dataset.spelt_as(by)
@@ -75,7 +75,8 @@ def read_corpus(location: str | Path, *, by: Sequence[str], test: bool, seed: in
     parts[same] = ""
     if not np.any(parts == "val"):
         raise InputError(
-            f"{location} leaves no image to validate on.\nAdd images that are not copies of others."
+            f"{location} leaves no image to validate on.",
+            "Add images that are not copies of others.",
         )
     return Corpus(
         train=photos.take(parts == "train"),
@@ -98,7 +99,8 @@ def _check_attributes(by: Sequence[str], dataset: Dataset, splits: Categorical) 
             if lacking := [each for each in splits.levels if not known[splits.has(each)].any()]:
                 raise InputError(
                     f"{dataset.location} has no value of {name!r} for the images of "
-                    f"{listing(lacking)}.\nFill that column in the metadata of every split."
+                    f"{listing(lacking)}.",
+                    "Fill that column in the metadata of every split.",
                 )
 
 
@@ -130,14 +132,15 @@ def _check_classes(photos: Photos, trainable: Bools, location: object) -> None:
         held = [name for name, count in zip(photos.classes, counts, strict=True) if count]
         found = f"only one class ({listing(held)})" if held else "no readable image"
         raise InputError(
-            f"{location} has {found} to train on, and a classifier needs two or more classes.\n"
-            "Give a folder that holds one sub-folder of images for each class."
+            f"{location} has {found} to train on, and a classifier needs two or more classes.",
+            "Give a folder that holds one sub-folder of images for each class.",
         )
     if len(few := np.flatnonzero(counts < FEWEST_IMAGES)):
         names = listing(f"{photos.classes[k]} ({counted(counts[k], 'image')})" for k in few)
         raise InputError(
             f"{location} has too few readable images to train on for {names}; a class needs at "
-            f"least {FEWEST_IMAGES}.\nAdd images, or remove the class from every split."
+            f"least {FEWEST_IMAGES}.",
+            "Add images, or remove the class from every split.",
         )
 
 

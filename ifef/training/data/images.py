@@ -106,8 +106,8 @@ class Photos:
         payload = self.dataset.read(row)
         if digest(payload) != self.digests[row]:
             raise InputError(
-                f"{self.dataset.path(row)} changed during the run.\n"
-                "Run the command again: the work done on the other images is kept."
+                f"{self.dataset.path(row)} changed during the run.",
+                "Run the command again: the work done on the other images is kept.",
             )
         return RECIPE.resize(decode_image(payload), (size, size))
 

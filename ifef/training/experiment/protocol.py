@@ -44,15 +44,16 @@ class Protocol:
     def __post_init__(self) -> None:
         if not len(self.photos):
             raise InputError(
-                "The dataset has no test images to score on.\n"
-                "Add a test split, or give --folds 5 to cross-validate."
+                "The dataset has no test images to score on.",
+                "Add a test split, or give --folds 5 to cross-validate.",
             )
         pool = self.corpus.pool
         smallest = int(np.bincount(pool.labels).min())
         if self.folds and smallest < max(self.folds, 6):
             raise InputError(
                 f"The smallest class has {smallest} images in train and val, too few for "
-                f"{self.folds} folds.\nAdd images, or give fewer --folds."
+                f"{self.folds} folds.",
+                "Add images, or give fewer --folds.",
             )
 
     @property
@@ -124,8 +125,8 @@ def fold_rows(photos: Photos, folds: int, seed: int) -> Iterator[tuple[Ints, Int
         )
         if not len(inner["val"]):
             raise InputError(
-                "The cells are too small to set any image aside for validation.\n"
-                "Name fewer attributes in --by."
+                "The cells are too small to set any image aside for validation.",
+                "Name fewer attributes in --by.",
             )
         yield rest[inner["train"]], rest[inner["val"]], np.flatnonzero(assigned == fold)
 

@@ -82,7 +82,8 @@ def _check(model: bytes, trunk: Trunk, top: Any, photos: Photos) -> Check:
     if not difference <= TOLERANCE:
         raise UnavailableError(
             f"The exported model's probabilities differ from Keras's by {difference:.2g}, so it "
-            "was not kept.\nInstall the locked versions of tensorflow, keras and tf2onnx, then "
-            "run again with --no-cache."
+            "was not kept.",
+            "Install the locked versions of tensorflow, keras and tf2onnx, then "
+            "run again with --no-cache.",
         )
     return Check(len(rows), difference)

@@ -84,8 +84,8 @@ def _end_epoch(progress: Progress, loop: Loop, objective: Objective, loss: float
     logits = outputs_of(loop.top, loop.val.features)
     if not np.isfinite(logits).all():
         raise InputError(
-            f"Training diverged in epoch {loop.epoch + 1}: the model's scores are not finite.\n"
-            f"Give a --learning-rate below {loop.schedule.learning_rate:g}."
+            f"Training diverged in epoch {loop.epoch + 1}: the model's scores are not finite.",
+            f"Give a --learning-rate below {loop.schedule.learning_rate:g}.",
         )
     val_loss = objective.validation_loss(loop, logits)
     if all(val_loss < epoch.val_loss for epoch in progress.epochs):

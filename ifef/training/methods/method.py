@@ -65,8 +65,8 @@ class Method:
         fine_tune = self.schedule.overridden(settings).fine_tune
         if fine_tune and self.pooling:
             raise InputError(
-                f"{self.name} pools layers of a frozen backbone, so it cannot fine-tune.\n"
-                "Leave --fine-tune out."
+                f"{self.name} pools layers of a frozen backbone, so it cannot fine-tune.",
+                "Leave --fine-tune out.",
             )
         return Cut(fine_tune, self.pooling)
 
@@ -79,13 +79,13 @@ class Method:
             if name not in known:
                 raise unknown_name(f"{self.name} option", name, known, otherwise="It has none.")
             if name in changes:
-                raise InputError(f"{self.name}:{name} is given twice.\nGive it once.")
+                raise InputError(f"{self.name}:{name} is given twice.", "Give it once.")
             changes[name] = _parsed(text, like=known[name], place=f"{self.name}:{name}")
         shown = (f"{name}={_shown(value)}" for name, value in changes.items())
         try:
             options = replace(self.options, **changes)
         except InputError as error:
-            raise InputError(f"{self.name}: {error}") from error
+            raise InputError(f"{self.name}: {error.cause}", error.remedy) from error
         return replace(self, name=":".join((self.name, *shown)), options=options)
 
 
@@ -97,7 +97,7 @@ def _parsed(text: str, *, like: object, place: str) -> object:
     if isinstance(like, bool):
         if text.lower() in ("true", "false"):
             return text.lower() == "true"
-        raise InputError(f"{place} is true or false, not {text!r}.\nWrite {place}=true.")
+        raise InputError(f"{place} is true or false, not {text!r}.", f"Write {place}=true.")
     if not isinstance(like, int | float):
         return text
     try:
@@ -106,4 +106,4 @@ def _parsed(text: str, *, like: object, place: str) -> object:
     except (ValueError, OverflowError):
         pass
     kind = "a whole number" if isinstance(like, int) else "a number"
-    raise InputError(f"{place} is {kind}, not {text!r}.\nFor its default, write {place}={like}.")
+    raise InputError(f"{place} is {kind}, not {text!r}.", f"For its default, write {place}={like}.")

@@ -46,8 +46,8 @@ def find_device() -> Device:
     tf, keras, _ = (require_extra(name, extra="train", purpose="Training") for name in _EXTRA)
     if (backend := keras.backend.backend()) != "tensorflow":
         raise UnavailableError(
-            f"Keras is set to run on {backend}, but the export to ONNX needs TensorFlow.\n"
-            "Set KERAS_BACKEND=tensorflow."
+            f"Keras is set to run on {backend}, but the export to ONNX needs TensorFlow.",
+            "Set KERAS_BACKEND=tensorflow.",
         )
     gpus = tf.config.list_physical_devices("GPU")
     if not gpus:

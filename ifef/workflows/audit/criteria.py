@@ -62,7 +62,8 @@ class Criteria:
         ):
             raise InputError(
                 f"The baseline shares no image with {source}: its files have other names, such as "
-                f"{earlier[0]}.\nGive --baseline an audit of the same data."
+                f"{earlier[0]}.",
+                "Give --baseline an audit of the same data.",
             )
 
     def report(self, evidence: Evidence) -> Report:
@@ -82,12 +83,12 @@ def cluster_column(
     place = NameIndex(columns).find(name)
     if place is None:
         raise InputError(
-            f"{source} has no column {name!r} for --cluster.{suggestion(name, columns)}\n"
-            + (f"Choose from: {listing(columns)}." if columns else "Add that column.")
+            f"{source} has no column {name!r} for --cluster.{suggestion(name, columns)}",
+            (f"Choose from: {listing(columns)}." if columns else "Add that column."),
         )
     if NameIndex(by).find(name) is not None:
         raise InputError(
-            f"{name!r} is in both --by and --cluster, which would make each group one "
-            "observation.\nName it in one of them."
+            f"{name!r} is in both --by and --cluster, which would make each group one observation.",
+            "Name it in one of them.",
         )
     return columns[place]

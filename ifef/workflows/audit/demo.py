@@ -43,8 +43,8 @@ def run_demo(out: str | Path) -> Report:
         ours = (folder / _MARK).exists()
         if not ours and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(
-                f"{folder} was not made by ifef demo, which will not write over it.\n"
-                "Move it away, or choose another --out."
+                f"{folder} was not made by ifef demo, which will not write over it.",
+                "Move it away, or choose another --out.",
             )
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _MARK).touch()

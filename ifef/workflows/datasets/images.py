@@ -103,9 +103,9 @@ def _no_photo(found: Gathered, settings: PrepareSettings) -> InputError | Unavai
     first = next((f"{each.file}: {each.reason}" for each in found.skipped), "labels conflict")
     if settings.source is None:
         return UnavailableError(
-            f"No photo could be downloaded ({first}).\nCheck --mirror and your proxy."
+            f"No photo could be downloaded ({first}).", "Check --mirror and your proxy."
         )
     return InputError(
-        f"No photo of {settings.source} can be used ({first}).\n"
-        "Check that the photos lie beside their annotations."
+        f"No photo of {settings.source} can be used ({first}).",
+        "Check that the photos lie beside their annotations.",
     )

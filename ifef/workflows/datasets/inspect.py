@@ -25,7 +25,7 @@ def inspect_dataset(
 ) -> Inspection:
     """Count the classes, levels and cells of every split, and find thin spots and copies."""
     if min_images < 1:
-        raise InputError(f"--min-images is {min_images}.\nGive 1 or more.")
+        raise InputError(f"--min-images is {min_images}.", "Give 1 or more.")
     dataset, splits = pool_splits(data)
     measured, names = measure(dataset, DEFAULT_BY if by is None else as_names(by))
     table, splits = measured.table(), splits.take(measured.rows)
@@ -65,7 +65,7 @@ def measure(
     if not len(measured.rows):
         first = measured.dataset.skipped[0]
         raise InputError(
-            f"No image in {dataset.location} can be read ({first.file}: {first.reason}).\n"
-            "Replace the files."
+            f"No image in {dataset.location} can be read ({first.file}: {first.reason}).",
+            "Replace the files.",
         )
     return measured, names

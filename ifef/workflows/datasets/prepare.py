@@ -88,29 +88,30 @@ def _shares(given: str | Sequence[float]) -> tuple[float, ...]:
     whole = any(math.isclose(sum(shares), total, rel_tol=0.011) for total in (1, 100))
     if len(shares) != len(SPLITS) or not whole or min(shares) < 0:
         raise InputError(
-            f"--shares {given} is not three shares that add up to 100.\n"
-            "Give those of train, val and test, as in 70,15,15."
+            f"--shares {given} is not three shares that add up to 100.",
+            "Give those of train, val and test, as in 70,15,15.",
         )
     return tuple(round(share / sum(shares), 9) for share in shares)
 
 
 def _check(settings: PrepareSettings, folder: Path) -> None:
     if not 0 <= settings.min_area <= 1:
-        raise InputError(f"--min-area is {settings.min_area}.\nGive a share from 0 to 1.")
+        raise InputError(f"--min-area is {settings.min_area}.", "Give a share from 0 to 1.")
     if settings.per_class is not None and settings.per_class < 1:
-        raise InputError(f"--per-class is {settings.per_class}.\nGive 1 or more.")
+        raise InputError(f"--per-class is {settings.per_class}.", "Give 1 or more.")
     if settings.source is None and settings.kind == "open-images":
         if not (settings.classes and settings.per_class):
             raise InputError(
                 "A download needs --classes and --per-class, since Open Images has 1.9 million "
-                "photos.\nAdd them, as in --classes cat,dog --per-class 500, or name a local copy."
+                "photos.",
+                "Add them, as in --classes cat,dog --per-class 500, or name a local copy.",
             )
     elif settings.mirror is not None:
-        raise InputError("--mirror applies only to a download.\nLeave it out, or the source.")
+        raise InputError("--mirror applies only to a download.", "Leave it out, or the source.")
     elif folder.resolve().is_relative_to(settings.path().resolve()):
         raise InputError(
-            f"--out {folder} lies inside the source, which would then hold its own copy.\n"
-            "Choose a folder outside it."
+            f"--out {folder} lies inside the source, which would then hold its own copy.",
+            "Choose a folder outside it.",
         )
     check_folder(folder, ())
 
@@ -123,7 +124,7 @@ def _already_made(settings: PrepareSettings, folder: Path) -> Preparation | None
     remedy = "Choose another --out, or delete that folder."
     if not (folder / RECORD).exists():
         raise InputError(
-            f"{folder} is not empty, and ifef will not replace it.\nName a new folder."
+            f"{folder} is not empty, and ifef will not replace it.", "Name a new folder."
         )
     earlier = read_record(Preparation, folder / RECORD, newest=PREPARATION_FORMAT, remedy=remedy)
     made = sum(sum(counts.values()) for counts in earlier.images.values())
@@ -138,7 +139,7 @@ def _already_made(settings: PrepareSettings, folder: Path) -> Preparation | None
     else:
         note = f"{folder} already holds this dataset, so nothing was written."
         return replace(earlier, out=str(folder), notes=(note, *earlier.notes))
-    raise InputError(f"{folder} {problem}.\n{remedy}")
+    raise InputError(f"{folder} {problem}.", f"{remedy}")
 
 
 def _sha256(catalogue: Catalogue) -> str:
@@ -159,15 +160,15 @@ def _build(
         column = choose(settings.cluster, list(catalogue.columns), kind="metadata column")
         clusters = catalogue.columns[column]
     if settings.crop and len(boxes := catalogue.objects.boxes) and np.isnan(boxes).all():
-        raise InputError(f"--crop needs boxes, and {settings.source} has none.\nLeave it out.")
+        raise InputError(f"--crop needs boxes, and {settings.source} has none.", "Leave it out.")
     min_area = 0 if catalogue.labelled else settings.min_area
     rows, left_out = label_photos(catalogue.objects, several=settings.several, min_area=min_area)
     left_out = catalogue.left_out | left_out
     if not len(rows):
         reasons = "".join(f" {count:,}: {reason}." for reason, count in left_out.items())
         raise InputError(
-            f"No photo has a usable {listing(catalogue.classes) or 'object'}.{reasons}\n"
-            "Choose other --classes, or lower --min-area."
+            f"No photo has a usable {listing(catalogue.classes) or 'object'}.{reasons}",
+            "Choose other --classes, or lower --min-area.",
         )
     found = gather_images(catalogue, rows, settings, scratch)
     images = sorted(found.images.values(), key=lambda image: image.photo)

@@ -51,10 +51,10 @@ def shortlist_photos(
 ) -> Shortlist:
     """Choose at most ``budget`` photos of ``data`` to label, and write them to the CSV ``out``."""
     if budget is not None and budget < 1:
-        raise InputError(f"--budget is {budget}.\nGive 1 or more.")
+        raise InputError(f"--budget is {budget}.", "Give 1 or more.")
     # People write their labels into this file, so it is never replaced.
     if out is not None and (Path(out).exists() or Path(out).suffix.lower() != ".csv"):
-        raise InputError(f"--out {out} exists, or does not end in .csv.\nName a new CSV file.")
+        raise InputError(f"--out {out} exists, or does not end in .csv.", "Name a new CSV file.")
     evidence = load_evidence(audit)
     with reading_folder(Path(audit)) as path_of:
         remedy = "Run the audit again."
@@ -122,7 +122,8 @@ def _check_columns(dataset: Dataset, evidence: Evidence) -> None:
     if absent := [name for name in evidence.by if name not in known]:
         raise InputError(
             f"The audit is by {listing(absent)}, which cannot be measured from the photos in "
-            f"{dataset.location}.\nGive that folder a metadata.csv with those columns."
+            f"{dataset.location}.",
+            "Give that folder a metadata.csv with those columns.",
         )
 
 
@@ -155,7 +156,7 @@ def _levels(pool: Dataset, evidence: Evidence, name: str) -> list[str]:
         numbers = [np.nan if x in ("", MISSING) else float(x) for x in column_text(pool, name)]
     except ValueError as error:
         raise InputError(
-            f"{name} is a number in the audit, but text in {pool.location}.\nMend that column."
+            f"{name} is a number in the audit, but text in {pool.location}.", "Mend that column."
         ) from error
     levels = audited.attribute(name).levels
     found = np.searchsorted(bin_edges(levels), numbers, side="right")

@@ -52,7 +52,7 @@ def benchmark_model(
     """Time a model. Each argument is the ``ifef bench`` flag of its name."""
     command = command_line("bench", benchmark_model, locals())
     if not (math.isfinite(seconds) and seconds > 0):
-        raise InputError(f"--seconds is {seconds}.\nGive a number above 0, such as 1.")
+        raise InputError(f"--seconds is {seconds}.", "Give a number above 0, such as 1.")
     loaded = load_model(model)
     sizes = _batch_sizes(loaded, batch_sizes)
     cores, chosen = available_cores(), resolve_provider(provider)
@@ -88,15 +88,15 @@ def _batch_sizes(model: Model, asked: Sequence[int] | None) -> list[int]:
     fixed = model.input.batch
     if fixed and asked and set(asked) != {fixed}:
         raise InputError(
-            f"{model.path} takes exactly {counted(fixed, 'image')} a call.\n"
-            "Leave --batch-sizes out, or export the model with a dynamic batch."
+            f"{model.path} takes exactly {counted(fixed, 'image')} a call.",
+            "Leave --batch-sizes out, or export the model with a dynamic batch.",
         )
     return [fixed] if fixed else _checked("--batch-sizes", asked or _BATCH_SIZES)
 
 
 def _checked(flag: str, numbers: Sequence[int]) -> list[int]:
     if wrong := [number for number in numbers if not 1 <= number <= _LARGEST]:
-        raise InputError(f"{flag} has {listing(wrong)}.\nGive numbers from 1 to {_LARGEST}.")
+        raise InputError(f"{flag} has {listing(wrong)}.", f"Give numbers from 1 to {_LARGEST}.")
     return sorted(set(numbers))
 
 
@@ -122,7 +122,7 @@ def _sampled(data: str | Path) -> tuple[list[bytes], str]:
         else:
             files.append(payload)
     if not files:
-        raise InputError(f"No sampled image of {data} could be read.\nCheck that they are whole.")
+        raise InputError(f"No sampled image of {data} could be read.", "Check that they are whole.")
     return files, f"{counted(len(files), 'image')} of {dataset.location}"
 
 

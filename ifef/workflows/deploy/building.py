@@ -53,9 +53,9 @@ def check_variants(specs: Sequence[VariantSpec], model: Path) -> None:
     precision = stored_precision(model)
     if precision != "fp32" and (wrong := [spec for spec in specs if spec.precision]):
         raise InputError(
-            f"{model} is already {precision}, so {wrong[0].name} cannot be made from it.\n"
+            f"{model} is already {precision}, so {wrong[0].name} cannot be made from it.",
             f"Give --model the fp32 original, and list this file in --variants as "
-            f"{wrong[0].provider}:{model}."
+            f"{wrong[0].provider}:{model}.",
         )
 
 

@@ -39,7 +39,8 @@ def open_calibration(given: str | Path | None, audited: Dataset) -> Dataset:
     if here not in splits.values() or not others:
         raise InputError(
             f"An int8 build needs calibration images, and {audited.location} has no train or val "
-            "split beside it.\nGive --calibration a folder of images that are not being audited."
+            "split beside it.",
+            "Give --calibration a folder of images that are not being audited.",
         )
     return open_dataset(others[0], labelled=False)
 
@@ -60,8 +61,8 @@ def choose_images(
     if len(pool) < _FEWEST:
         raise InputError(
             f"Apart from the audited ones, {dataset.location} has "
-            f"{counted(len(pool), 'readable image')}, and calibration needs {_FEWEST}.\n"
-            f"Give --calibration a folder of other images, ideally {IMAGES} or more."
+            f"{counted(len(pool), 'readable image')}, and calibration needs {_FEWEST}.",
+            f"Give --calibration a folder of other images, ideally {IMAGES} or more.",
         )
     cells = _cells(pool.spelt_as(by), by)
     rows = take_evenly(np.unique(cells, return_inverse=True)[1], IMAGES, rng)

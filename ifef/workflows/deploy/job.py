@@ -76,7 +76,7 @@ def audit_deployment(
         check_output(folder, made, inputs=[model, *(spec.file for spec in specs if spec.file)])
     quantising = any(spec.precision == "int8" for spec in specs)
     if calibration is not None and not quantising:
-        raise InputError("--calibration is only for int8 builds.\nAdd one, or leave it out.")
+        raise InputError("--calibration is only for int8 builds.", "Add one, or leave it out.")
 
     options = ModelOptions(
         classes=classes,
@@ -145,7 +145,8 @@ def _policy(name: str | Path | None, by: Sequence[str]) -> Policy:
     if metrics := policy.needs("embeddings"):
         raise InputError(
             f"The policy {policy.name} limits {listing(metrics)}, which ifef deploy does not "
-            "measure.\nRemove that rule, or check it with ifef audit."
+            "measure.",
+            "Remove that rule, or check it with ifef audit.",
         )
     policy.check(by, has_baseline=True)
     return policy.against_baseline()
@@ -166,8 +167,8 @@ def _score(
         )
     if changed := sorted({*scored.problems, *np.flatnonzero(scored.digests != table.digests)}):
         raise InputError(
-            f"{dataset.path(rows[changed[0]])} changed or became unreadable during the run.\n"
-            "Run it again once nothing is writing to the dataset."
+            f"{dataset.path(rows[changed[0]])} changed or became unreadable during the run.",
+            "Run it again once nothing is writing to the dataset.",
         )
     results = []
     for classifier, outputs in zip(classifiers, scored.outputs, strict=True):

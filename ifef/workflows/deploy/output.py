@@ -26,8 +26,8 @@ def check_output(folder: Path, built: Iterable[str], *, inputs: Iterable[Path]) 
         except InputError:
             continue  # It is the user's own file, which ifef never touches.
         raise InputError(
-            f"{file} is from an earlier run, whose files this one would replace.\n"
-            "Choose another --out, or copy that file elsewhere."
+            f"{file} is from an earlier run, whose files this one would replace.",
+            "Choose another --out, or copy that file elsewhere.",
         )
 
 

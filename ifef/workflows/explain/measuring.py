@@ -37,7 +37,9 @@ def explain(
     Whatever cannot be explained is recorded among the result's problems, and never raised.
     """
     if per_cell < 1:
-        raise InputError(f"--explain-samples is {per_cell}.\nGive at least 1, or use --no-explain.")
+        raise InputError(
+            f"--explain-samples is {per_cell}.", "Give at least 1, or use --no-explain."
+        )
     results = Results({"per_cell": per_cell, "seed": seed, "feature_tensor": feature_tensor})
     with results.attempt("Explaining"), open_cache(subject.options.cache) as cache:
         album = AuditImages(subject, evidence)

@@ -58,8 +58,8 @@ def apply_postprocessor(
     if not usable.any():
         known = "; ".join(f"{each.name}: {listing(each.levels)}" for each in processor.attributes)
         raise InputError(
-            "No row can be corrected: each lacks a score, or has a level that the fit never saw.\n"
-            + (f"The levels are {known}." if known else "Check the scores and the embeddings.")
+            "No row can be corrected: each lacks a score, or has a level that the fit never saw.",
+            (f"The levels are {known}." if known else "Check the scores and the embeddings."),
         )
     warnings += left_alone(usable)
     chosen = _draw(outputs, seed) if spec.randomised else outputs.argmax(axis=1)
@@ -94,14 +94,16 @@ def _from_audit(
     if table.classes != processor.classes:
         raise InputError(
             f"The audit in {folder} has the classes {listing(table.classes)}, but the "
-            f"post-processor has {listing(processor.classes)}.\nGive an audit of the same model."
+            f"post-processor has {listing(processor.classes)}.",
+            "Give an audit of the same model.",
         )
     ours, theirs = processor.attribute_settings, evidence.run.attribute_settings
     if ours and theirs and ours != theirs:
         flags = listing(f"{flag} {value}" for flag, value in as_flags(ours).items())
         raise InputError(
             f"The audit in {folder} used other thresholds than the post-processor was fitted with, "
-            f"so its groups mean something else.\nAudit again with {flags}."
+            "so its groups mean something else.",
+            f"Audit again with {flags}.",
         )
     models = {evidence.run.model_sha256, processor.model_sha256}
     if None not in models and len(models) > 1:
@@ -131,7 +133,7 @@ def _from_table(
     if METHODS[processor.method].needs_probabilities and table.probabilities is None:
         cause = " ".join((f"{given.source} has no usable probabilities.", *evidence.warnings))
         raise InputError(
-            f"{cause}\nGive p_<class> columns or a binary score, and no row of totals."
+            f"{cause}", "Give p_<class> columns or a binary score, and no row of totals."
         )
     # The old predictions and scores stay behind, or an audit of the result would take them up.
     kept = [given.find(*FILE_COLUMNS), label]

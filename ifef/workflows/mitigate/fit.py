@@ -57,7 +57,9 @@ def mitigate_audit(
         _check_out(Path(out), model or evidence.run.model, patched=spec.needs_embeddings)
     by = evidence.by if by is None else as_names(by)
     if not by:
-        raise InputError("With no attributes there are no groups to even out.\nName some in --by.")
+        raise InputError(
+            "With no attributes there are no groups to even out.", "Name some in --by."
+        )
     sides = divide_rows(audited, by, fit_on=fit_on, embeddings=spec.needs_embeddings, seed=seed)
     pose = partial(_problem, spec, sides.attributes, constraint, tolerance)
     first, _ = pose(sides.fitted, purpose="fit on")
@@ -126,8 +128,8 @@ def _settle(
         refuse_flags({"--tolerance": tolerance}, because=because)
     elif tolerance is not None and not 0 <= tolerance <= 10:
         raise InputError(
-            f"--tolerance is {tolerance}.\n"
-            f"Give a number from 0 to 10; the default is {spec.tolerance}."
+            f"--tolerance is {tolerance}.",
+            f"Give a number from 0 to 10; the default is {spec.tolerance}.",
         )
     return constraint, spec.tolerance if tolerance is None else tolerance
 
@@ -136,7 +138,7 @@ def _check_out(out: Path, model: str | Path | None, *, patched: bool) -> None:
     refuse_overwriting_audit(out)
     if model is not None and Path(model).resolve() == (out / _MODEL).resolve():
         raise InputError(
-            f"{model} is the audited model, which this would replace.\nChoose another --out."
+            f"{model} is the audited model, which this would replace.", "Choose another --out."
         )
     check_folder(out, [POSTPROCESSOR, _RESULT, *([_MODEL] if patched else [])])
 
@@ -154,7 +156,8 @@ def _problem(
     if len(rows) < _LEAST_ROWS:
         raise InputError(
             f"There are only {counted(len(rows), 'usable row')} to {purpose}, and at least "
-            f"{_LEAST_ROWS} are needed.\nAudit more labelled rows."
+            f"{_LEAST_ROWS} are needed.",
+            "Audit more labelled rows.",
         )
     names, levels = tuple(a.name for a in attributes), tuple(a.levels for a in attributes)
     problem = Problem(

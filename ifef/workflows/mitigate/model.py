@@ -81,8 +81,8 @@ class AuditedModel:
             fresh = collect_evidence(self.subject, by=()).predictions
         except InputError as error:
             raise InputError(
-                f"The embeddings cannot be computed: {str(error).rstrip('.')}.\n"
-                "Or audit again with --embeddings."
+                f"The embeddings cannot be computed: {str(error).rstrip('.')}.",
+                "Or audit again with --embeddings.",
             ) from error
         assert table.digests is not None and fresh.digests is not None
         assert fresh.embeddings is not None
@@ -91,8 +91,8 @@ class AuditedModel:
         if gone := rows.count(None):
             raise InputError(
                 f"{counted(gone, 'photo')} of the audit changed or left "
-                f"{self.subject.dataset.location}.\n"
-                "Audit again, with --embeddings."
+                f"{self.subject.dataset.location}.",
+                "Audit again, with --embeddings.",
             )
         return replace(table, embeddings=fresh.embeddings[np.array(rows)])
 

@@ -103,8 +103,8 @@ def _check_same_model(other: Evidence, evidence: Evidence, place: str | Path) ->
         # An audit of a table does not know the last three.
         if first and second and first != second:
             raise InputError(
-                f"The audit in {place} {what}.\n"
-                "Give --fit-on an audit of the same model, with the same flags, on other rows."
+                f"The audit in {place} {what}.",
+                "Give --fit-on an audit of the same model, with the same flags, on other rows.",
             )
 
 
@@ -123,7 +123,7 @@ def _shared_rows(table: Predictions, fitted: Predictions, cluster: str | None) -
         shared |= np.array([name in seen for name in column_text(table, cluster)])
     if shared.all():
         raise InputError(
-            "Every row of the audit is in --fit-on too, so none is left to report on.\n"
-            "Leave --fit-on out, or give it an audit of other rows."
+            "Every row of the audit is in --fit-on too, so none is left to report on.",
+            "Leave --fit-on out, or give it an audit of other rows.",
         )
     return shared

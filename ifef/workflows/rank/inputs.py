@@ -55,8 +55,8 @@ def read_candidates(
         return _from_audits(sources, by, class_=class_)
     if len(sources) != 1:
         raise InputError(
-            "Give one table, or any number of audit folders.\n"
-            "To merge the rankings in a table, name their columns: --score-column a,b."
+            "Give one table, or any number of audit folders.",
+            "To merge the rankings in a table, name their columns: --score-column a,b.",
         )
     refuse_flags({"--class": class_}, because="to a table")
     return _from_table(
@@ -83,7 +83,7 @@ def _from_table(
     def finite(name: str, column: Floats) -> Floats:
         if np.isinf(column).any():
             place = table.place(np.isinf(column).argmax())
-            raise InputError(f"{place} has an infinite {name}.\nGive a finite number.")
+            raise InputError(f"{place} has an infinite {name}.", "Give a finite number.")
         return column
 
     for name, column in zip(names, scores, strict=True):
@@ -122,8 +122,8 @@ def _from_audits(
     first = audits[0].predictions
     if class_ is None and len(first.classes) != 2:
         raise InputError(
-            "An audit's rows are ranked by the probability of one class.\n"
-            f"Name it with --class: {listing(first.classes, most=20)}."
+            "An audit's rows are ranked by the probability of one class.",
+            f"Name it with --class: {listing(first.classes, most=20)}.",
         )
     class_ = choose(class_ or first.classes[1], first.classes, kind="class")
     pairs = zip(audits, folders, strict=True)
@@ -133,7 +133,7 @@ def _from_audits(
     lost = max(len(each.predictions) for each in audits) - len(rows)
     names = as_names(by or ()) or audits[0].by
     if not names:
-        raise InputError(f"{folders[0]} was audited by no attribute.\nName some with --by.")
+        raise InputError(f"{folders[0]} was audited by no attribute.", "Name some with --by.")
     warnings = [f"Left out {counted(lost, 'row')} that not every audit scored."] if lost else []
     if audits[0].cluster:
         warnings.append(f"Intervals and p-values ignore that rows share a {audits[0].cluster}.")
@@ -141,7 +141,7 @@ def _from_audits(
     def numbers(name: str) -> Floats:
         if not np.isfinite(rows.scores[name]).all():
             raise InputError(
-                f"Some rows of {folders[0]} have no {name}.\nLeave it out of the graph."
+                f"Some rows of {folders[0]} have no {name}.", "Leave it out of the graph."
             )
         return rows.scores[name]
 
@@ -168,8 +168,8 @@ def _scores(audit: Evidence, folder: object, class_: str, first: Evidence) -> Fl
     table = audit.predictions if pairing is None else pairing.before
     if table.probabilities is None:
         raise InputError(
-            f"{folder} holds predictions but no probabilities, so its rows have no order.\n"
-            "Audit a table with p_<class> columns or a score, or rank the table itself."
+            f"{folder} holds predictions but no probabilities, so its rows have no order.",
+            "Audit a table with p_<class> columns or a score, or rank the table itself.",
         )
     column = table.classes.index(choose(class_, table.classes, kind=f"class in {folder} named"))
     aligned = np.full(len(first.predictions), np.nan)

@@ -129,25 +129,26 @@ def _check_method(
         if method != owner:
             refuse_flags({flag: value}, because=f"without --method {owner}")
     if method == "top-k" and top is None:
-        raise InputError("--method top-k needs to know k.\nAdd it, as in --top 100.")
+        raise InputError("--method top-k needs to know k.", "Add it, as in --top 100.")
     if max_gap is not None and not 0 <= max_gap <= 1:
-        raise InputError(f"--max-gap is {max_gap}.\nGive a share from 0 to 1, such as 0.1.")
+        raise InputError(f"--max-gap is {max_gap}.", "Give a share from 0 to 1, such as 0.1.")
     if penalty is not None and not 0 <= penalty < math.inf:
-        raise InputError(f"--penalty is {penalty}.\nGive a number, 0 or more.")
+        raise InputError(f"--penalty is {penalty}.", "Give a number, 0 or more.")
 
 
 def _partitions(rows: Candidates, top: int | None) -> list[Partition]:
     size = len(rows.ids)
     if top is not None and not 1 <= top <= size:
         raise InputError(
-            f"--top is {top:,}, and there are {counted(size, 'row')}.\nGive 1 to that."
+            f"--top is {top:,}, and there are {counted(size, 'row')}.", "Give 1 to that."
         )
     parts = partitions(rows.attributes)
     groups = len(parts[-1].groups)
     if not 2 <= groups <= MAX_GROUPS:
         raise InputError(
             f"The levels of {listing(rows.attributes)} form {counted(groups, 'group')}, and "
-            f"parity needs 2 to {MAX_GROUPS:,}.\nName other attributes in --by."
+            f"parity needs 2 to {MAX_GROUPS:,}.",
+            "Name other attributes in --by.",
         )
     return parts
 
@@ -157,8 +158,8 @@ def _swapped(
 ) -> tuple[Ints, bool]:
     if len(order) > MAX_ROWS:
         raise InputError(
-            f"--method swap takes up to {MAX_ROWS:,} rows, and there are {len(order):,}.\n"
-            "Give it the part of the list that is seen, or use top-k or causal."
+            f"--method swap takes up to {MAX_ROWS:,} rows, and there are {len(order):,}.",
+            "Give it the part of the list that is seen, or use top-k or causal.",
         )
     order, reached = swap_to_parity(order, [part.index for part in parts], max_gap=max_gap)
     if not reached:

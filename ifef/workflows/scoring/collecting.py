@@ -65,7 +65,8 @@ def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY)
     if not keep.any():
         raise InputError(
             f"No image in {dataset.location} could be read. {skipped[0].file}: "
-            f"{skipped[0].reason}.\nCheck that the files are whole images."
+            f"{skipped[0].reason}.",
+            "Check that the files are whole images.",
         )
     notes, warnings = [*dataset.notes, *subject.notes], [*dataset.warnings, *subject.warnings]
     left_out: tuple[Skipped, ...] = ()
@@ -109,8 +110,8 @@ def _check_attributes(by: Sequence[str], dataset: Dataset, options: ModelOptions
     known = [*dataset.attributes, *dataset.scores, *attribute_names(boxes=boxes, settings=settings)]
     if taken := [name for name in settings.functions if known.count(name) > 1]:
         raise InputError(
-            f"The metadata of {dataset.location} already has the column {listing(taken)}.\n"
-            "Give your attribute another name."
+            f"The metadata of {dataset.location} already has the column {listing(taken)}.",
+            "Give your attribute another name.",
         )
     for name in by:
         if name in known:
@@ -118,11 +119,12 @@ def _check_attributes(by: Sequence[str], dataset: Dataset, options: ModelOptions
         if name in attribute_names(boxes=True, settings=settings):
             raise InputError(
                 f"The attribute {name!r} needs the objects' boxes, and {dataset.location} has "
-                "none.\nAdd xmin, ymin, xmax and ymax to metadata.csv."
+                "none.",
+                "Add xmin, ymin, xmax and ymax to metadata.csv.",
             )
         raise InputError(
-            f"There is no attribute {name!r}.{suggestion(name, known)}\n"
-            f"Choose from: {listing(dict.fromkeys(known), most=40)}. Or add it to metadata.csv."
+            f"There is no attribute {name!r}.{suggestion(name, known)}",
+            f"Choose from: {listing(dict.fromkeys(known), most=40)}. Or add it to metadata.csv.",
         )
 
 
@@ -194,7 +196,7 @@ def _check_scores(subject: ModelOnDataset, predictions: Predictions) -> tuple[st
             "on the wrong scale."
         )
         if not finite.any() and subject.options.check_sanity:
-            raise InputError(f"{problem}\nCheck --preprocess, and try the fp32 model.")
+            raise InputError(f"{problem}", "Check --preprocess, and try the fp32 model.")
         warnings = (f"{problem} They count as errors.",)
     if not finite.any():
         return warnings

@@ -110,7 +110,8 @@ def _stated_recipe(model: Model, options: ModelOptions) -> tuple[Recipe | None, 
     if takes_bytes and recipe != unscaled(recipe):
         raise InputError(
             f"{model.path} takes uint8 pixels, which cannot hold the values of the recipe "
-            f"{recipe.name}.\nPass --preprocess raw, or leave it out."
+            f"{recipe.name}.",
+            "Pass --preprocess raw, or leave it out.",
         )
     return recipe, "given by --preprocess"
 

@@ -52,7 +52,7 @@ def ambiguity_warnings(outcome: SearchResult, options: ModelOptions) -> tuple[st
             f"{rival.matching.source}. Pass --classes with the names in the order of the outputs."
         )
     if doubts and options.gated:
-        raise InputError("\n".join(["A gate cannot rest on a guess.", *doubts]))
+        raise InputError("A gate cannot rest on a guess.", "\n".join(doubts))
     return tuple(doubts)
 
 
@@ -69,8 +69,8 @@ def _wrong_order(subject: ModelOnDataset, reordering: Reordering, images: int) -
     return InputError(
         f"The class order, {subject.class_source}, does not fit {subject.classifier.model.path}. "
         f"It reads {listing(moves)}, and another order gets "
-        f"{reordering.gained - reordering.lost:,} more of {counted(images, 'image')} right.\n"
-        f"Check that each folder holds what its name says. {remedy}"
+        f"{reordering.gained - reordering.lost:,} more of {counted(images, 'image')} right.",
+        f"Check that each folder holds what its name says. {remedy}",
     )
 
 
@@ -90,15 +90,16 @@ def _near_chance(subject: ModelOnDataset, finding: str) -> InputError:
                 return _wrong_order(subject, best.reordering, len(best.y_true))
             if not best.skill.is_near_chance:
                 return InputError(
-                    f"{finding}\nIts recipe is {classifier.recipe.name}, "
+                    f"{finding}",
+                    f"Its recipe is {classifier.recipe.name}, "
                     f"{subject.preprocess_source}, but with {best.recipe.name} it gets "
                     f"{percent(best.accuracy)} of a sample right. Try --preprocess "
-                    f"{best.recipe.name}."
+                    f"{best.recipe.name}.",
                 )
     return InputError(
-        f"{finding} No preset recipe does much better. The likely causes:\n"
+        f"{finding} No preset recipe does much better. The likely causes:",
         f"- The class order, {subject.class_source}, is wrong: pass --classes.\n"
         "- The model needs a recipe or a size of its own: pass --preprocess FILE.\n"
         "- The model is untrained, or was trained for other classes or other kinds of image.\n"
-        "To audit it as it is, pass both --classes and --preprocess."
+        "To audit it as it is, pass both --classes and --preprocess.",
     )

@@ -134,17 +134,17 @@ def _check(
     lists = {"methods": [method.name for method in methods], "seeds": seeds, "by": by}
     for flag, items in lists.items():
         if not items or len(set(items)) < len(items):
-            raise InputError(f"--{flag} is [{listing(items)}].\nGive one or more, each once.")
+            raise InputError(f"--{flag} is [{listing(items)}].", "Give one or more, each once.")
     require("--seeds", min(seeds), min(seeds) >= 0, "0 or more")
     require("--explain-samples", explain_samples, explain_samples >= 1, "1 or more")
     if split not in (None, "test", "val"):
-        raise InputError(f"Cannot score on the split {split!r}.\nChoose test or val.")
+        raise InputError(f"Cannot score on the split {split!r}.", "Choose test or val.")
     if folds is not None and split is not None:
-        raise InputError("--folds scores train and val, out of fold.\nLeave --split out.")
+        raise InputError("--folds scores train and val, out of fold.", "Leave --split out.")
     if folds is not None and not 2 <= folds <= _MOST_FOLDS:
-        raise InputError(f"--folds is {folds}.\nGive 2 to {_MOST_FOLDS}; 5 is usual.")
+        raise InputError(f"--folds is {folds}.", f"Give 2 to {_MOST_FOLDS}; 5 is usual.")
     if split == "val" and (fitted := [m.name for m in methods if m.learns_from_val]):
         raise InputError(
-            f"{listing(fitted)} would be scored on validation images that it learns from.\n"
-            "Give --folds 5 in place of --split val."
+            f"{listing(fitted)} would be scored on validation images that it learns from.",
+            "Give --folds 5 in place of --split val.",
         )

@@ -96,8 +96,8 @@ def _read(data: str | Path, method: Method, by: str | Sequence[str] | None, seed
     require("--seed", seed, seed >= 0, "0 or more")
     if by and not method.needs_attributes:
         raise InputError(
-            f"{method.name} uses no attributes, so --by would change nothing.\n"
-            "Leave it out, or choose a method that works on cells, such as bwa-cell."
+            f"{method.name} uses no attributes, so --by would change nothing.",
+            "Leave it out, or choose a method that works on cells, such as bwa-cell.",
         )
     attributes = (as_names(by or ()) or DEFAULT_BY) if method.needs_attributes else ()
     return read_corpus(data, by=attributes, test=False, seed=seed)
@@ -107,7 +107,7 @@ def _check_output(path: Path, suffix: str, flag: str) -> None:
     """Refuse, before any long work, a path that cannot be written or is not meant for this."""
     if path.suffix.lower() != suffix or path.is_dir():
         raise InputError(
-            f"{flag} names the file to write, but {path} is a folder or has another ending.\n"
-            f"Give a file name that ends in {suffix}."
+            f"{flag} names the file to write, but {path} is a folder or has another ending.",
+            f"Give a file name that ends in {suffix}.",
         )
     check_folder(path.parent, ())

@@ -124,8 +124,8 @@ def open_on_gpu(
         share = share_taken(native, provider)
         if not share:
             raise UnavailableError(
-                f"The provider {provider} took none of the nodes of {name}.\n"
-                "It may lack the model's operators or types. Choose another provider."
+                f"The provider {provider} took none of the nodes of {name}.",
+                "It may lack the model's operators or types. Choose another provider.",
             )
         # Reports record the options, and the caches' paths would name the user's home folder.
         shown = {key: value for key, value in (CUDA_OPTIONS | chosen).items() if "path" not in key}

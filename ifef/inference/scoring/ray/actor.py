@@ -73,8 +73,8 @@ class Scorer:
         """Score some images, through this node's own cache."""
         if not is_url(shard.location) and not Path(shard.location).is_dir():
             raise InputError(
-                f"A node of the Ray cluster has no folder {shard.location}.\n"
-                "Mount it at that path on every node, or give --data a URL such as s3://bucket/test."
+                f"A node of the Ray cluster has no folder {shard.location}.",
+                "Mount it at that path on every node, or give --data a URL such as s3://bucket/test.",
             )
         job = self._job
         with open_cache(job.cache) as cache, track("Running the model", len(shard)) as advance:

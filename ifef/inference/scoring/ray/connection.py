@@ -33,12 +33,12 @@ def check_address(address: str) -> None:
     except ValueError:
         host = port = None
     if not host or not port:
-        raise InputError(f"{address!r} is not the address of a Ray cluster.\n{_REMEDY}")
+        raise InputError(f"{address!r} is not the address of a Ray cluster.", f"{_REMEDY}")
     try:
         socket.create_connection((host, port), timeout=10).close()
     except (OSError, UnicodeError) as error:
         raise UnavailableError(
-            f"No Ray cluster answers at {address}: {error}.\n{_REMEDY}"
+            f"No Ray cluster answers at {address}: {error}.", f"{_REMEDY}"
         ) from error
 
 
@@ -70,7 +70,7 @@ def _connect(ray: Any, address: str, home: Path) -> None:
             ray.init(LOCAL, num_cpus=available_cores(), include_dashboard=False, **_QUIET)
     except Exception as error:  # Ray raises bare Exception among a dozen other types.
         cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise UnavailableError(f"Cannot use Ray at {address}: {cause}.\n{_REMEDY}") from error
+        raise UnavailableError(f"Cannot use Ray at {address}: {cause}.", f"{_REMEDY}") from error
 
 
 @contextmanager

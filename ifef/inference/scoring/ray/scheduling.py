@@ -77,8 +77,8 @@ def score_on_cluster(
         on_gpus = provider != "cpu" and bool(find_seats(ray.nodes(), on_gpus=True))
         if provider in ("cuda", "tensorrt") and not on_gpus:
             raise UnavailableError(
-                f"Cannot run on {provider}: the Ray cluster has no GPU.\n"
-                "Add a node with one, or pass --provider cpu."
+                f"Cannot run on {provider}: the Ray cluster has no GPU.",
+                "Add a node with one, or pass --provider cpu.",
             )
         job = Job(
             model_files={
@@ -134,8 +134,8 @@ class _Crew:
                 active = time.monotonic()
             elif time.monotonic() - active > _PATIENCE_S:
                 raise UnavailableError(
-                    f"The Ray cluster has had no room for an actor for {_PATIENCE_S} seconds.\n"
-                    "Check ray status, and add a node or end the jobs that hold its resources."
+                    f"The Ray cluster has had no room for an actor for {_PATIENCE_S} seconds.",
+                    "Check ray status, and add a node or end the jobs that hold its resources.",
                 )
             if not self._calls:
                 time.sleep(_LOOK_EVERY_S)
@@ -199,8 +199,8 @@ class _Crew:
             if described[part] != self.described[part]:
                 raise UnavailableError(
                     f"The Ray cluster's nodes differ in their {part}, so one audit would mix two "
-                    f"systems: {self.described[part]} and {described[part]}.\n"
-                    "Give every node the same environment."
+                    f"systems: {self.described[part]} and {described[part]}.",
+                    "Give every node the same environment.",
                 )
         self._ready.add(seat)
 
@@ -212,8 +212,8 @@ class _Crew:
         if index is not None and self._failures[index] >= _ATTEMPTS:
             raise UnavailableError(
                 f"{_ATTEMPTS} Ray actors died on the images from "
-                f"{self._dataset.files[self._shards[index].start]} on: {_gist(error)}.\n"
-                "Look at the nodes' logs. The usual cause is too little memory."
+                f"{self._dataset.files[self._shards[index].start]} on: {_gist(error)}.",
+                "Look at the nodes' logs. The usual cause is too little memory.",
             ) from error
         for call, (owner, shard) in list(self._calls.items()):
             if owner == seat:
@@ -227,8 +227,8 @@ class _Crew:
 
 def _cannot_start(error: Exception) -> UnavailableError:
     return UnavailableError(
-        f"A node of the Ray cluster cannot start ifef: {_gist(error)}.\n"
-        "Install the same version of ifef on every node."
+        f"A node of the Ray cluster cannot start ifef: {_gist(error)}.",
+        "Install the same version of ifef on every node.",
     )
 
 

@@ -50,8 +50,8 @@ def load_generator(name: str) -> ImageGenerator:
         generator: ImageGenerator = getattr(import_module(module), function)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise InputError(
-            f"The generator {name!r} cannot be imported ({error}).\n"
-            "Give module.function, and put the module's folder on PYTHONPATH."
+            f"The generator {name!r} cannot be imported ({error}).",
+            "Give module.function, and put the module's folder on PYTHONPATH.",
         ) from error
     return generator
 
@@ -121,11 +121,11 @@ def _generated(name: str, group: dict[str, str]) -> Move:
         try:
             made = generator(image.copy(), dict(group), rng)
         except Exception as error:
-            raise InputError(f"The generator {name} raised {error!r}.\nMend it.") from error
+            raise InputError(f"The generator {name} raised {error!r}.", "Mend it.") from error
         if not isinstance(made, np.ndarray) or made.shape != image.shape or made.dtype != np.uint8:
             raise InputError(
-                f"The generator {name} did not return a uint8 array of shape {image.shape}.\n"
-                "Return an RGB image of the size that it was given."
+                f"The generator {name} did not return a uint8 array of shape {image.shape}.",
+                "Return an RGB image of the size that it was given.",
             )
         return made
 

@@ -48,12 +48,12 @@ def find_backbone(settings: TrainSettings) -> Backbone:
     blocks = len(backbone.cuts) - 1
     if not 0 <= (settings.fine_tune or 0) <= blocks:
         raise InputError(
-            f"{name} has {blocks} blocks, so --fine-tune cannot be {settings.fine_tune}.\n"
-            f"Choose from 0 to {blocks}."
+            f"{name} has {blocks} blocks, so --fine-tune cannot be {settings.fine_tune}.",
+            f"Choose from 0 to {blocks}.",
         )
     if settings.weights is not None and not Path(settings.weights).is_file():
         raise InputError(
-            f"There is no weights file at {settings.weights}.\n"
-            f"Give {backbone.weights_kind}, or leave --weights out to download it."
+            f"There is no weights file at {settings.weights}.",
+            f"Give {backbone.weights_kind}, or leave --weights out to download it.",
         )
     return backbone

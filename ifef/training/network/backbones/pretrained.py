@@ -99,14 +99,14 @@ class Pretrained:
             cause = str(error).strip().partition("\n")[0]
             raise UnavailableError(
                 f"The ImageNet weights of {self.name} could not be downloaded ({cause}), and "
-                "random weights would give a useless model.\n"
-                f"Connect to a network, or pass --weights with {self._backbone.weights_kind}."
+                "random weights would give a useless model.",
+                f"Connect to a network, or pass --weights with {self._backbone.weights_kind}.",
             ) from error
 
     def _refusal(self, cause: str | None) -> InputError:
         return InputError(
-            f"{self._weights} cannot be read as weights of {self.name}: {cause}.\n"
-            f"Give {self._backbone.weights_kind}."
+            f"{self._weights} cannot be read as weights of {self.name}: {cause}.",
+            f"Give {self._backbone.weights_kind}.",
         )
 
 
