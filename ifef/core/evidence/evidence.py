@@ -19,6 +19,8 @@ class Skipped:
     file: str
     reason: str
     class_: str | None = None
+    attributes: dict[str, str] = field(default_factory=dict, compare=False)
+    """The levels that its row had, so that a group which lost its rows can be named."""
 
 
 @dataclass(frozen=True, kw_only=True)
