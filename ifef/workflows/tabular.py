@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ifef.core.errors import InputError
-from ifef.core.evidence.columns import Categorical, bin_scores
+from ifef.core.evidence.columns import Categorical, bin_scores, cut_at
 from ifef.core.formatting import listing
+from ifef.data.predictions.cuts import split_cuts
 from ifef.data.tables import Table, as_table, spelling_warnings
 from ifef.workflows.arguments import as_names
 
@@ -29,9 +30,10 @@ def is_audit(source: object) -> bool:
 def open_table(
     source: Any, by: str | Sequence[str] | None, *, expect: Sequence[str | None]
 ) -> tuple[Table, dict[str, Categorical], list[str]]:
-    """Return a table, its attributes (a quantity is cut at its quartiles), and doubts on them."""
+    """Return a table, its attributes (a quantity is cut into levels), and doubts on them."""
     names = as_names(by or ())
     table = as_table(source, expect=[*names, *filter(None, expect)])
+    names, cuts = split_cuts(names, columns=table.names)
     if not len(table):
         raise InputError(f"{table.source} has no rows.", "Check that it is the file you meant.")
     if not names:
@@ -52,4 +54,5 @@ def open_table(
         name: bin_scores(scores[column]) if column in scores else table.categorical(column)
         for name, column in columns.items()
     }
+    attributes |= {name: cut_at(table.numbers(name), edges) for name, edges in cuts.items()}
     return table, attributes, spelling_warnings(named)

@@ -1,7 +1,7 @@
 """Attribute columns: named levels, and the binning that turns numbers into levels."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +18,8 @@ class Categorical:
 
     codes: Ints
     levels: tuple[str, ...]
+    edges: tuple[float, ...] | None = None
+    """Where the numbers behind the levels were cut. None for a column of names."""
 
     @classmethod
     def from_values(cls, values: Iterable[object]) -> "Categorical":
@@ -44,7 +46,7 @@ class Categorical:
 
     def take(self, rows: Ints | Bools) -> "Categorical":
         """Return the chosen rows, with the same levels."""
-        return Categorical(self.codes[rows], self.levels)
+        return replace(self, codes=self.codes[rows])
 
 
 def bin_scores(scores: Floats, *, bins: int = 4) -> Categorical:
@@ -56,9 +58,16 @@ def bin_scores(scores: Floats, *, bins: int = 4) -> Categorical:
     >>> bin_scores(np.arange(1.0, 10.0)).levels
     ('< 3', '3 to < 5', '5 to < 7', '≥ 7')
     """
+    return cut_at(scores, _edges(scores[np.isfinite(scores)].astype(np.float64), bins))
+
+
+def cut_at(scores: Floats, edges: Sequence[float]) -> Categorical:
+    """Cut numbers at rising edges. A number that is an edge goes to the level above it.
+
+    >>> cut_at(np.array([18.0, 60.0, np.nan]), [30, 60]).values().tolist()
+    ['< 30', '≥ 60', 'missing']
+    """
     known = ~np.isnan(scores)
-    values = scores[known].astype(np.float64)
-    edges = _edges(values[np.isfinite(values)], bins)
     names = [np.format_float_positional(edge, trim="-") for edge in edges]
     if names:
         inner = (f"{low} to < {high}" for low, high in pairwise(names))
@@ -66,8 +75,8 @@ def bin_scores(scores: Floats, *, bins: int = 4) -> Categorical:
     else:
         levels = ["any"] if known.any() else []
     codes = np.full(len(scores), len(levels), dtype=np.int32)
-    codes[known] = np.searchsorted(edges, values, side="right")
-    return Categorical(codes, tuple(levels if known.all() else [*levels, MISSING]))
+    codes[known] = np.searchsorted(edges, scores[known].astype(np.float64), side="right")
+    return Categorical(codes, tuple(levels if known.all() else [*levels, MISSING]), tuple(edges))
 
 
 def bin_edges(levels: Sequence[str]) -> tuple[float, ...]:

@@ -16,7 +16,8 @@ from ifef.core.evidence.predictions import AUDIT_COLUMNS, NO_PREDICTION, Predict
 from ifef.core.formatting import stored_text
 from ifef.core.storage.records import check_format
 
-PREDICTIONS_FORMAT = 1
+PREDICTIONS_FORMAT = 2
+"""Format 2 adds cuts. A table with none is written as format 1, which every release reads."""
 
 _VALUES_A_GROUP = 1 << 23
 """Rows go out in groups of about this many numbers, so that writing needs little memory."""
@@ -30,7 +31,8 @@ def write_predictions(predictions: Predictions, path: Path) -> None:
     names = _stored_names(predictions)
     levels = {names[name]: column.levels for name, column in predictions.attributes.items()}
     layout = {
-        "format": PREDICTIONS_FORMAT,
+        "format": PREDICTIONS_FORMAT if predictions.cuts else 1,
+        "cuts": dict(predictions.cuts),
         "classes": predictions.classes,
         "attributes": levels,
         "renamed": {stored: name for name, stored in names.items() if stored != name},
@@ -127,6 +129,7 @@ def read_stored_predictions(path: Path, *, remedy: str) -> Predictions:
             for name in table.column_names
             if name not in (*AUDIT_COLUMNS, *layout["attributes"])
         },
+        cuts={name: tuple(edges) for name, edges in layout.get("cuts", {}).items()},
         files=plain("file"),
         digests=plain("digest"),
         embeddings=matrix("embedding"),

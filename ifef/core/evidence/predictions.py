@@ -8,7 +8,7 @@ import numpy as np
 
 from ifef.core.arrays import Bools, Floats, Ints, Texts
 from ifef.core.errors import unknown_name
-from ifef.core.evidence.columns import Categorical, bin_scores
+from ifef.core.evidence.columns import Categorical, bin_scores, cut_at
 
 NO_PREDICTION = -1
 """The prediction for a row whose scores are not finite. It counts as an error."""
@@ -37,6 +37,8 @@ class Predictions:
     """Columns of named levels, such as ``lighting``."""
     scores: Mapping[str, Floats] = field(default_factory=dict)
     """Numeric columns, such as ``brightness``. NaN is a missing value."""
+    cuts: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """The edges that the user chose for some of ``scores``."""
     files: Texts | None = None
     """(N,) paths relative to the dataset, with forward slashes."""
     digests: Ints | None = None
@@ -71,9 +73,11 @@ class Predictions:
         return np.asarray(np.nan_to_num(self.probabilities[rows, self.y_pred[rows]]))
 
     def attribute(self, name: str) -> Categorical:
-        """Return a column as levels, binning a numeric one at its quartiles."""
+        """Return a column as levels, binning a numeric one at its cuts, or else its quartiles."""
         if name in self.attributes:
             return self.attributes[name]
+        if name in self.cuts:
+            return cut_at(self.scores[name], self.cuts[name])
         if name in self.scores:
             return bin_scores(self.scores[name])
         names = [*self.attributes, *self.scores]
@@ -88,6 +92,7 @@ class Predictions:
             probabilities=None if self.probabilities is None else self.probabilities[rows],
             attributes={name: column.take(rows) for name, column in self.attributes.items()},
             scores={name: column[rows] for name, column in self.scores.items()},
+            cuts=self.cuts,
             files=None if self.files is None else self.files[rows],
             digests=None if self.digests is None else self.digests[rows],
             embeddings=None if self.embeddings is None else self.embeddings[rows],

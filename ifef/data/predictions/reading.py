@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from ifef.core.arrays import Bools, Floats
 from ifef.core.errors import InputError, unknown_name
-from ifef.core.evidence.columns import MISSING, Categorical
+from ifef.core.evidence.columns import MISSING, Categorical, cut_at
 from ifef.core.evidence.evidence import Evidence, Run, Skipped
+from ifef.core.evidence.parquet import PREDICTIONS_FORMAT
 from ifef.core.evidence.predictions import AUDIT_COLUMNS, NO_PREDICTION, Predictions
 from ifef.core.formatting import counted, listing
 from ifef.core.storage.records import check_format
@@ -20,6 +21,7 @@ from ifef.data.attributes.levels import DEFAULT_BY, LEVELS, SCORE_OF, cut_scores
 from ifef.data.classes.lists import read_classes
 from ifef.data.names import NameIndex, match_spelling
 from ifef.data.predictions.classes import ABSENT
+from ifef.data.predictions.cuts import split_cuts, with_cuts
 from ifef.data.predictions.outcomes import (
     LABEL_COLUMNS,
     PREDICTION_COLUMNS,
@@ -42,7 +44,7 @@ def read_predictions(
 ) -> Evidence:
     """Read a path, a mapping of columns, a data frame or an Arrow table of predictions.
 
-    ``by`` defaults to lighting and background, where the table has them.
+    ``by`` defaults to lighting and background, where the table has them. It may give cuts.
 
     >>> columns = {"label": ["cat", "dog"], "prediction": ["Cat", "cat"], "site": ["NA", ""]}
     >>> predictions = read_predictions(columns, by=["site"]).predictions
@@ -56,10 +58,10 @@ def read_predictions(
     if len(table) == 0:
         raise InputError(f"{table.source} has headings but no rows.", "Add a row for each image.")
     stored_classes, stored_levels = _stored_layout(table)
+    by, cuts = (None, {}) if by is None else split_cuts(by, columns=table.names)
     # First, because such a row may be one of totals or units, whose cells would spoil the rest.
-    blank = table.blanks(find_label(table, label_column))
-    skipped = [*table.skipped, *_unlabelled(table, blank)]
-    table = table.take(~blank) if blank.any() and not blank.all() else table
+    whole, labelled = table, ~table.blanks(find_label(table, label_column))
+    table = table.take(labelled) if labelled.any() and not labelled.all() else table
     outcomes = read_outcomes(
         table,
         classes=listed,
@@ -86,15 +88,23 @@ def read_predictions(
         digests=values.to_array(table.column(digest), np.uint64) if digest else None,
         embeddings=table.vectors(embedding) if embedding else None,
     )
+    by = _settle_by(by, predictions, table)
     if (outcomes.y_true == ABSENT).any():
-        skipped += _unlabelled(table, outcomes.y_true == ABSENT)
+        labelled[labelled] = outcomes.y_true != ABSENT
         predictions = predictions.take(outcomes.y_true != ABSENT)
+    if (predictions.y_pred == NO_PREDICTION).all():
+        raise InputError(
+            f"{table.source} has no predictions: every row of "
+            f"{listing(filter(None, outcomes.columns[1:]), most=4)} is empty or not a number.",
+            "Check the model's output, and write the table again.",
+        )
+    predictions = with_cuts(predictions, cuts)
     warnings = [*outcomes.warnings, *spelling_warnings(attributes), *_doubts(predictions)]
     return Evidence(
         predictions=predictions,
-        by=_settle_by(by, predictions, table),
+        by=by,
         run=Run(data=str(source) if isinstance(source, str | Path) else None),
-        skipped=tuple(skipped),
+        skipped=(*table.skipped, *_unlabelled(whole, ~labelled, predictions, by)),
         notes=(*table.notes, *outcomes.notes),
         warnings=tuple(warnings),
     )
@@ -110,7 +120,7 @@ def _stored_layout(table: Table) -> tuple[tuple[str, ...] | None, dict[str, list
         plain = json.loads(stored)
     except ValueError:
         plain = None
-    check_format(plain, newest=1, source=table.source, remedy=remedy)
+    check_format(plain, newest=PREDICTIONS_FORMAT, source=table.source, remedy=remedy)
     classes, levels = plain.get("classes"), plain.get("attributes", {})
     lists = [classes, *levels.values()] if isinstance(levels, dict) else [None]
     if not all(isinstance(x, list) and all(isinstance(name, str) for name in x) for x in lists):
@@ -192,13 +202,29 @@ def _settle_by(by: Sequence[str] | None, predictions: Predictions, table: Table)
     return usual
 
 
-def _unlabelled(table: Table, rows: Bools) -> list[Skipped]:
+def _unlabelled(table: Table, rows: Bools, kept: Predictions, by: Sequence[str]) -> list[Skipped]:
     if not rows.any():
         return []
     lost, column = table.take(rows), table.find(*FILE_COLUMNS)
     files = lost.paths(column) if column else [""] * len(lost)
-    named = zip(files, lost.row_numbers.tolist(), strict=True)
-    return [Skipped(file or f"row {number}", "the row has no label") for file, number in named]
+    levels = {name: _lost_levels(lost, name, kept).values() for name in by}
+    return [
+        Skipped(
+            file or f"row {number}",
+            "the row has no label",
+            attributes={name: each[row] for name, each in levels.items() if each[row] != MISSING},
+        )
+        for row, (file, number) in enumerate(zip(files, lost.row_numbers.tolist(), strict=True))
+    ]
+
+
+def _lost_levels(lost: Table, name: str, kept: Predictions) -> Categorical:
+    """Return an attribute of rows that were skipped, cut as it is in those that were kept."""
+    column, edges = lost.find(name, name.removeprefix("table_")), kept.attribute(name).edges
+    if column and edges is None:
+        return lost.categorical(column)
+    numbers, _ = values.to_numbers(lost.column(column or SCORE_OF[name]), separator=lost.separator)
+    return cut_scores({SCORE_OF[name]: numbers})[name] if edges is None else cut_at(numbers, edges)
 
 
 def _doubts(predictions: Predictions) -> list[str]:
