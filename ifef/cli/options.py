@@ -1,10 +1,13 @@
 """Options that several commands share, so that each has one name and one meaning."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import click
+
+from ifef.core.evidence.data_spec import DataSpec
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -73,8 +76,50 @@ def out(default: str) -> Callable[[Command], Command]:
 def switch_off(name: str, text: str) -> Callable[[Command], Command]:
     """Return the flag ``--no-NAME``, for an argument ``name`` that is true by default."""
     return click.option(
-        f"--no-{name}", name, flag_value=False, default=True, show_default=False, help=text
+        # Click 8.3.0 to 8.3.2 read flag_value=False with default=True as False.
+        f"--no-{name}",
+        name,
+        is_flag=True,
+        callback=lambda _ctx, _param, off: not off,
+        help=text,
     )
+
+
+def _conditions(ctx: click.Context, param: click.Parameter, texts: list[str]) -> dict[str, Any]:
+    where: dict[str, list[str]] = {}
+    for text in texts:
+        column, equals, value = text.partition("=")
+        if not column.strip() or not equals or column.endswith(("!", "<", ">")):
+            raise click.BadParameter(f"{text!r} is not COLUMN=VALUE, as in split=test.", ctx, param)
+        where.setdefault(column.strip(), []).append(value.removeprefix("=").strip())
+    return where
+
+
+_DATA_SPEC = {
+    "labels": {"metavar": "FILE", "help": "The table that names the images, if not found."},
+    "file_column": {"metavar": "NAME", "help": "The column of file names, if not found."},
+    "label_column": {"metavar": "NAME", "help": "The true class, if not in label."},
+    "where": {
+        "metavar": "COLUMN=VALUE",
+        "multiple": True,
+        "callback": _conditions,
+        "help": "Keep only such rows. Repeat it for more columns or values.",
+    },
+    "name_pattern": {"metavar": "TEXT", "help": "Columns in the file names: '{age}_{label}_*'."},
+}
+
+
+def data_spec(command: Command) -> Command:
+    """Add the options on reading ``--data``. The command gets them as one ``data_spec``."""
+
+    @wraps(command)
+    def packed(*args: Any, **given: Any) -> Any:
+        spec = DataSpec(**{name: given.pop(name) for name in _DATA_SPEC})
+        return command(*args, data_spec=spec, **given)
+
+    for name, settings in reversed(_DATA_SPEC.items()):
+        click.option(f"--{name.replace('_', '-')}", **cast("Any", settings))(packed)
+    return cast("Command", packed)
 
 
 def exit_with(verdict: str) -> NoReturn:

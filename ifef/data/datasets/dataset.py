@@ -7,8 +7,11 @@ import cv2
 import numpy as np
 
 from ifef.core.arrays import Bools, Floats, Ints, Pixels, Texts
+from ifef.core.errors import InputError
 from ifef.core.evidence.columns import Categorical
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.evidence import Skipped
+from ifef.core.remarks import Remark
 from ifef.data.attributes.measure import DEFAULT_SETTINGS, AttributeSettings, attribute_names
 from ifef.data.datasets.locations import join, read_file
 from ifef.data.images.decode import UnreadableImageError, decode_image, decode_mask
@@ -21,6 +24,8 @@ class Dataset:
 
     location: str
     """The folder or URL of the split itself."""
+    spec: DataSpec = DEFAULT_DATA_SPEC
+    """The choices that open the same rows at ``location``, from any working folder."""
     files: Texts
     """(N,) paths relative to ``location``, with forward slashes."""
     labels: Categorical
@@ -34,6 +39,8 @@ class Dataset:
     skipped: tuple[Skipped, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    doubts: tuple[Remark, ...] = ()
+    """The warnings that stop a gate, each with its remedy as its detail."""
     stored_as: Mapping[str, str] = field(default_factory=dict)
     """The name on disk of each file whose name is not valid UTF-8."""
 
@@ -57,7 +64,15 @@ class Dataset:
 
     def skipping(self, row: int, reason: str) -> Skipped:
         """Return the record of an image that is not used."""
-        return Skipped(self.files[row], reason, self.labels.levels[self.labels.codes[row]])
+        levels = {
+            name: column.levels[column.codes[row]] for name, column in self.attributes.items()
+        }
+        return Skipped(self.files[row], reason, self.labels.levels[self.labels.codes[row]], levels)
+
+    def refuse_doubts(self) -> None:
+        """Stop a gate on rows that may be the wrong ones."""
+        if self.doubts:
+            raise InputError(self.doubts[0].lead, self.doubts[0].detail)
 
     def has_mask(self, row: int) -> bool:
         """Whether ``region`` comes from a mask file."""

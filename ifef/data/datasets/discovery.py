@@ -10,6 +10,7 @@ import numpy as np
 
 from ifef.core.errors import InputError
 from ifef.core.evidence.columns import MISSING, Categorical
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.evidence import Skipped
 from ifef.core.formatting import counted, listing
 from ifef.data.datasets.dataset import Dataset
@@ -42,12 +43,20 @@ class FolderScan:
     empty_classes: list[str] = field(default_factory=list)
 
 
-def open_dataset(location: str | Path, *, split: str = "test", labelled: bool = True) -> Dataset:
+def open_dataset(
+    location: str | Path,
+    spec: DataSpec = DEFAULT_DATA_SPEC,
+    *,
+    split: str = "test",
+    labelled: bool = True,
+) -> Dataset:
     """List a dataset's images with their labels and metadata. Nothing is decoded.
 
     ``location`` is a folder or an fsspec URL. Where it has splits, ``split`` is taken. With
     ``labelled=False`` the whole folder is taken, and an image with no label gets ``missing``.
     """
+    if spec.flags():
+        raise InputError(f"{spec.flags()[0]} does not apply to a dataset.", "Leave it out.")
     root = tidy(location)
     folder, notes, warnings = choose_split(root, split) if labelled else (root, [], [])
     survey = _survey(folder)

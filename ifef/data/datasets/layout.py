@@ -28,6 +28,11 @@ _IMAGES = frozenset(f"{_DECODED} {_ALSO_DECODED} {_UNDECODED}".split())
 _OTHERS = frozenset(f"{_TEXTS} {_BINARIES}".split())
 
 
+def split_named(name: str) -> str | None:
+    """Return the split that a folder's name or a cell means, if it means one."""
+    return next((split for split, spellings in SPLITS.items() if name.lower() in spellings), None)
+
+
 def find_splits(location: str | Path) -> dict[str, str]:
     """Return where ``train``, ``val`` and ``test`` are. Empty for a dataset with no splits."""
     root = tidy(location)
