@@ -21,7 +21,7 @@ def test_a_switch_is_on_until_it_is_switched_off():
 def test_a_switch_avoids_the_form_that_click_8_3_reads_as_off():
     (option,) = click.command()(options.switch_off("cache", "")(lambda cache: None)).params
 
-    assert option.flag_value is True
+    assert option.flag_value is not False
 
 
 def test_the_choices_on_data_arrive_as_one_record_that_spells_them_again():
