@@ -2,50 +2,79 @@
 
 Kish's design effect for a set of rows is 1 + (m − 1)ρ, where m is the size of the average row's
 cluster within the set and ρ the correlation between two rows of one cluster. Dividing counts by
-it gives the effective counts that every interval and test then uses.
+it gives the effective counts that every interval and test then uses. One site may send video
+frames and another unrelated photos, so each set has its own ρ.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ifef.core.arrays import Floats, Ints
 from ifef.core.evidence.columns import MISSING
 from ifef.core.evidence.predictions import Predictions
-from ifef.stats.intervals import ratio
+from ifef.stats.intervals import ratio, z_score
+
+_POOLED_WORTH = 10
+"""The whole table's ρ counts as this many clusters in a set whose own estimate is lower."""
+_TAIL = 0.01
+"""Where Student's t is matched. Tests that are corrected for their number go beyond 2.5%."""
 
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
-    """Each row's cluster, and ρ. With no clusters, rows are independent."""
+    """Each row's cluster and outcome. With no clusters, rows are independent."""
 
     clusters: Ints | None = None
     correlation: float = 0.0
+    """ρ over the whole table. With no outcomes, every set is given it."""
+    outcomes: Floats | None = None
 
     @classmethod
     def fit(cls, clusters: Ints | None, outcomes: Floats, cells: Ints) -> "Clustering":
-        """Estimate ρ for ``outcomes``, after removing each cell's mean."""
+        """Estimate ρ for ``outcomes`` (0 or 1, or a change in that), less each cell's mean."""
         if clusters is None:
             return cls()
         cells = np.unique(cells, return_inverse=True)[1]
         residuals = outcomes - (np.bincount(cells, outcomes) / np.bincount(cells))[cells]
         if not residuals.any():
             # Nothing shows that a cluster's rows can differ, so each cluster counts once.
-            return cls(clusters, 1.0)
+            return cls(clusters, 1.0, outcomes)
         # Pairs miss what a cell's mean absorbed, and the nested estimate misses clusters that span
         # cells. Each errs low where it is blind, so take the larger.
         found = max(_from_pairs(clusters, residuals), _nested(clusters, residuals, cells))
-        return cls(clusters, float(np.clip(found, 0, 1)))
+        return cls(clusters, float(np.clip(found, 0, 1)), outcomes)
 
     def effects(self, index: Ints, size: int) -> Floats:
-        """Return the design effect of each of ``size`` sets; ``index`` gives each row's set."""
+        """Return the design effect of each of ``size`` sets; ``index`` gives each row's set.
+
+        It lies between 1 and m. Few clusters give a rough ρ, which Korn and Graubard's (1998)
+        factor allows for: it widens a normal interval to Student's.
+        """
         if self.clusters is None:
             return np.ones(size)
-        return 1 + (_cluster_sizes(self.clusters, index, size) - 1) * self.correlation
+        sets, sizes, block = _blocks(self.clusters, index)
+        rows = np.bincount(sets, sizes, size)
+        m = ratio(np.bincount(sets, sizes**2, size), rows, otherwise=1)
+        if self.outcomes is None:
+            return 1 + (m - 1) * self.correlation
+        residuals = self.outcomes - ratio(np.bincount(index, self.outcomes, size), rows)[index]
+        # The set's mean has absorbed a share of each cluster's total (Bell and McCaffrey 2002).
+        totals = ratio(np.bincount(block, residuals) ** 2, 1 - sizes / rows[sets], otherwise=0)
+        # One more error, shared by its whole cluster, stands for what few errors cannot rule out.
+        found = (np.bincount(sets, totals, size) + m) / (np.bincount(index, residuals**2, size) + 1)
+        freedom = np.maximum(rows / m - 1, 0.1)
+        shortfall = np.maximum(1 + (m - 1) * self.correlation - found, 0)
+        found = np.maximum(found + shortfall * _POOLED_WORTH / (_POOLED_WORTH + freedom), 1)
+        return np.asarray(np.minimum(found * (stdtrit(freedom, _TAIL) / z_score(_TAIL)) ** 2, m))
 
     def take(self, rows: Ints) -> "Clustering":
-        """Return the clustering of some rows, with the same ρ."""
-        return Clustering(None if self.clusters is None else self.clusters[rows], self.correlation)
+        """Return the clustering of some rows."""
+        if self.clusters is None:
+            return self
+        outcomes = None if self.outcomes is None else self.outcomes[rows]
+        return Clustering(self.clusters[rows], self.correlation, outcomes)
 
     def overall(self) -> float:
         """Return the design effect of all rows together."""
