@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from types import GenericAlias
+from typing import Annotated, Any, Literal
 
 import cv2
 import numpy as np
@@ -24,11 +25,6 @@ _OPENCV_FILTERS = {
     "opencv-linear": cv2.INTER_LINEAR,
     "opencv-cubic": cv2.INTER_CUBIC,
     "opencv-area": cv2.INTER_AREA,
-}
-_CHOICES = {
-    "geometry": ("stretch", "crop", "pad"),
-    "filter": (*_PILLOW_FILTERS, *_OPENCV_FILTERS),
-    "channel_order": ("rgb", "bgr"),
 }
 # Past this many times the input's area, a photo is a sliver, and is cropped before the resize.
 _SLIVER = 64
@@ -57,32 +53,6 @@ class Recipe:
     channel_order: str = "rgb"
     size: tuple[int, int] | None = None
     """(height, width), for a model that takes any size."""
-
-    def __post_init__(self) -> None:
-        for key, choices in _CHOICES.items():
-            if getattr(self, key) not in choices:
-                raise _invalid(key, getattr(self, key), f"one of {listing(choices, most=12)}")
-        if not isinstance(self.name, str):
-            raise _invalid("name", self.name, "text")
-        if not (_is_number(self.crop_fraction) and 0.1 <= self.crop_fraction <= 1):
-            raise _invalid("crop_fraction", self.crop_fraction, "a number from 0.1 to 1")
-        if type(self.pad_value) is not int or not 0 <= self.pad_value <= 255:
-            raise _invalid("pad_value", self.pad_value, "a whole number from 0 to 255")
-        if not (_is_number(self.scale) and 0 < self.scale < 255):
-            raise _invalid("scale", self.scale, "what pixels are multiplied by, such as 0.00392157")
-        for key in ("mean", "std"):
-            given = getattr(self, key)
-            values = _repeated(given, 3)
-            if len(values) != 3 or not all(map(_is_number, values)):
-                raise _invalid(key, given, "one number, or three for red, green and blue")
-            object.__setattr__(self, key, tuple(map(float, values)))
-        if min(self.std) < 1e-9:
-            raise _invalid("std", self.std, "above 0")
-        if self.size is not None:
-            size = _repeated(self.size, 2)
-            if len(size) != 2 or not all(type(n) is int and 0 < n <= MAX_INPUT_SIDE for n in size):
-                raise _invalid("size", self.size, f"[height, width], up to {MAX_INPUT_SIDE}")
-            object.__setattr__(self, "size", size)
 
     def resize(self, image: Pixels, size: tuple[int, int]) -> Pixels:
         """Return one image at (height, width) ``size``."""
@@ -124,26 +94,37 @@ class Recipe:
     def from_plain(cls, plain: Any, *, source: object = "The recipe") -> "Recipe":
         """Build a recipe from parsed JSON. Keys that are left out are those of ``unit``."""
         remedy = "Start from the preprocess.json that an audit writes."
-        keys = [field.name for field in fields(cls)]
         if not isinstance(plain, Mapping) or not plain:
-            raise InputError(f"{source} holds no recipe.", f"{remedy}")
+            raise InputError(f"{source} holds no recipe.", remedy)
         given = {key.strip().lower(): value for key, value in plain.items()}
         if len(given) < len(plain):
             raise InputError(f"{source} gives a key twice, in other letter case.", "Keep one.")
         check_format({"format": FORMAT, **given}, newest=FORMAT, source=source, remedy=remedy)
         given.pop("format", None)
-        for key, value in given.items():
-            if key not in keys:
-                raise InputError(
-                    f"{source} has the unknown key {key!r}.{suggestion(key, keys)}",
-                    f"The keys are {listing(keys, most=12)}.",
-                )
-            if key in _CHOICES and isinstance(value, str):
-                given[key] = value.strip().lower()
+        if unknown := [key for key in given if key not in _rules()]:
+            raise InputError(
+                f"{source} has the unknown key {unknown[0]!r}.{suggestion(unknown[0], _rules())}",
+                f"The keys are {listing(_rules(), most=12)}.",
+            )
         try:
-            return cls(**given)
+            return cls.checked(**given)
         except InputError as error:
-            raise InputError(f"{source} is not valid. {error}", f"{remedy}") from error
+            raise InputError(f"{source} is not valid. {error}", remedy) from error
+
+    @classmethod
+    def checked(cls, **given: Any) -> "Recipe":
+        """Build a recipe from values that come from outside. One number may stand for several."""
+        from pydantic import TypeAdapter, ValidationError
+
+        for key, value in given.items():
+            kind, expected = _rules()[key]
+            try:
+                given[key] = TypeAdapter(kind).validate_python(value)
+            except ValidationError as error:
+                raise InputError(
+                    f"The recipe's {key} is {value!r:.80}, but must be {expected}."
+                ) from error
+        return cls(**given)
 
     @property
     def _step(self) -> int:
@@ -176,17 +157,39 @@ class Recipe:
         return max(1, width * photo[0] // photo[1]), width
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e9
+@cache
+def _rules() -> dict[str, tuple[Any, str]]:
+    """Return each key's type, and the same in words. Presets go unchecked: pydantic takes 0.1 s."""
+    from pydantic import BeforeValidator, Field
 
+    def number(kind: Any, **limits: Any) -> Any:
+        return Annotated[kind, Field(strict=True, **limits)]
 
-def _repeated(given: Any, count: int) -> tuple[Any, ...]:
-    values = tuple(given) if isinstance(given, list | tuple) else (given,)
-    return values * count if len(values) == 1 else values
+    def several(kind: Any, count: int) -> Any:
+        def repeat(given: Any) -> Any:
+            values = given if isinstance(given, list | tuple) else [given]
+            return values * count if len(values) == 1 else values
 
+        return Annotated[GenericAlias(tuple, (kind,) * count), BeforeValidator(repeat)]
 
-def _invalid(key: str, value: object, expected: str) -> InputError:
-    return InputError(f"The recipe's {key} is {value!r:.80}, but must be {expected}.")
+    def choice(*names: str) -> tuple[Any, str]:
+        tidy = BeforeValidator(lambda given: str(given).strip().lower())
+        return Annotated[Literal[names], tidy], f"one of {listing(names, most=12)}"
+
+    colours = "one number, or three for red, green and blue"
+    side = number(int, gt=0, le=MAX_INPUT_SIDE)
+    return {
+        "name": (str, "text"),
+        "geometry": choice("stretch", "crop", "pad"),
+        "crop_fraction": (number(float, ge=0.1, le=1), "a number from 0.1 to 1"),
+        "filter": choice(*_PILLOW_FILTERS, *_OPENCV_FILTERS),
+        "pad_value": (number(int, ge=0, le=255), "a whole number from 0 to 255"),
+        "scale": (number(float, gt=0, lt=255), "what pixels are multiplied by, such as 0.00392157"),
+        "mean": (several(number(float, gt=-1e9, lt=1e9), 3), colours),
+        "std": (several(number(float, ge=1e-9, lt=1e9), 3), f"above 0: {colours}"),
+        "channel_order": choice("rgb", "bgr"),
+        "size": (several(side, 2) | None, f"[height, width], up to {MAX_INPUT_SIDE}"),
+    }
 
 
 def _scale(image: Pixels, size: tuple[int, int], filter_: str) -> Pixels:

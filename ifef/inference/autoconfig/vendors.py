@@ -110,7 +110,7 @@ def _in_order(names: Any) -> tuple[str, ...]:
 
 def _ultralytics(properties: Mapping[str, str]) -> Recipe:
     size = json.loads(properties.get("imgsz", "null"))
-    return Recipe(name="ultralytics", geometry="crop", size=size)
+    return Recipe.checked(name="ultralytics", geometry="crop", size=size)
 
 
 def _custom_vision_properties(model: Model) -> dict[str, str]:
@@ -129,7 +129,7 @@ def _custom_vision(properties: Mapping[str, str]) -> Recipe:
     is_bgr = properties.get("image.bitmappixelformat", "").lower().startswith("bgr")
     mean = json.loads(setting("normalizemean", "null")) or [0.0]
     size = (int(setting("targetheight", "0")), int(setting("targetwidth", "0")))
-    return Recipe(
+    return Recipe.checked(
         name="custom-vision",
         geometry="crop" if "ShorterSide" in setting("cropmethod", "") else "stretch",
         scale=scale,
@@ -159,7 +159,7 @@ def _transformers(config: Mapping[str, Any]) -> Recipe:
         cropped = _sizes(config["crop_size"], square=True)[1]
         fraction, size = cropped[0] / size[0], cropped
     normalised = config.get("do_normalize", "image_mean" in config)
-    return Recipe(
+    return Recipe.checked(
         name="transformers",
         geometry=geometry,
         crop_fraction=fraction,
@@ -189,7 +189,7 @@ def _timm(config: Mapping[str, Any]) -> Recipe | None:
     settings = config.get("pretrained_cfg")
     if not settings:
         return None
-    return Recipe(
+    return Recipe.checked(
         name="timm",
         geometry="stretch" if settings.get("crop_mode") == "squash" else "crop",
         crop_fraction=min(1.0, settings.get("crop_pct", 0.875)),

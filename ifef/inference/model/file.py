@@ -70,11 +70,14 @@ class Model:
 
 def load_model(path: Path | str) -> Model:
     """Read a model's structure and hash its weights."""
+    import onnx
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+
     path = Path(path)
     content = _read(path)
     try:
-        outline = read_outline(memoryview(content))
-    except ValueError as error:
+        outline = read_outline(onnx.load_model_from_string(content))
+    except (DecodeError, UnicodeDecodeError) as error:
         raise _not_onnx(path, content) from error
     if not outline.outputs:
         raise _not_onnx(path, content)
@@ -127,7 +130,7 @@ def _not_onnx(path: Path, content: bytes) -> InputError:
     if content.lstrip()[:15].lower().startswith((b"<!doctype html", b"<html")):
         return InputError(f"{path} is a web page, not an ONNX model.", "Download the raw file.")
     remedy = _CONVERSIONS.get(path.suffix.lower(), "Export or download it again.")
-    return InputError(f"{path} is not an ONNX model, or is cut short.", f"{remedy}")
+    return InputError(f"{path} is not an ONNX model, or is cut short.", remedy)
 
 
 def _external_file(model: Path, place: str) -> Path:

@@ -87,14 +87,14 @@ def image_input(outline: Outline, *, model: object) -> ImageInput:
         raise InputError(
             f"{model} has {len(outline.inputs)} inputs ({listing(outline.inputs)}), but an image "
             "classifier has one.",
-            f"{_REMEDY}",
+            _REMEDY,
         )
     (port,) = outline.inputs
     layout = _layout(port, outline.nodes) if port.dtype in _TYPES else None
     if layout is None:
         raise InputError(
             f"{model} takes {port}, which is not a grey or colour image of {', '.join(_TYPES)}.",
-            f"{_REMEDY}",
+            _REMEDY,
         )
     axes = dict(zip(layout, port.shape or (None,) * 4, strict=True))
     if max(size or 0 for size in axes.values()) > MAX_INPUT_SIDE:

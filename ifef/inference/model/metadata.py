@@ -73,13 +73,13 @@ def parse_metadata(text: str, *, model: object) -> ModelMetadata:
     try:
         plain = json.loads(text)
     except ValueError as error:
-        raise InputError(f"{source} is not valid JSON ({error}).", f"{_REMEDY}") from error
+        raise InputError(f"{source} is not valid JSON ({error}).", _REMEDY) from error
     check_format(plain, newest=1, source=source, remedy=_REMEDY)
     stored = from_plain(_Stored, plain, source=source, remedy=_REMEDY)
     try:
         digests = np.frombuffer(base64.b64decode(stored.training_digests, validate=True), ">u8")
     except ValueError as error:
-        raise InputError(f"{source} has damaged training_digests.", f"{_REMEDY}") from error
+        raise InputError(f"{source} has damaged training_digests.", _REMEDY) from error
     return ModelMetadata(
         classes=stored.classes,
         recipe=_recipe(stored.preprocess, source),

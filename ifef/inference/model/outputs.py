@@ -88,9 +88,7 @@ def refuse_other_tasks(model: Model, *, wanted: str | None = None) -> None:
     """
     task = model.properties.get("task", "classify")
     if task in ("detect", "segment", "pose", "obb"):
-        raise InputError(
-            f"{model.path} was exported for the task {task!r}.", f"{_ONLY_CLASSIFIERS}"
-        )
+        raise InputError(f"{model.path} was exported for the task {task!r}.", _ONLY_CLASSIFIERS)
     boxes = [port for port in model.outputs if "box" in port.name.lower()]
     suppresses = any("NonMaxSuppression" in node.op for node in model.outline.nodes)
     if suppresses or (boxes and wanted is None):
@@ -126,7 +124,7 @@ def find_scores(
         raise InputError(
             f"{model.path} returns {found[0].width:,} scores an image, and the limit is "
             f"{MAX_CLASSES:,} classes.",
-            f"{_ONLY_CLASSIFIERS}",
+            _ONLY_CLASSIFIERS,
         )
     return found[0]
 
@@ -162,7 +160,7 @@ def _no_scores(model: Model, ports: Sequence[Port], values: Mapping[str, Any]) -
         return InputError(
             f"{model.path} returns {seen}: scores for many places in each image, as a detector, a "
             "segmenter or a backbone without its head does.",
-            f"{_ONLY_CLASSIFIERS}",
+            _ONLY_CLASSIFIERS,
         )
     return InputError(
         f"{model.path} returns {seen}, but no floating-point score for each class.",

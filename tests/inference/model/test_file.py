@@ -1,9 +1,7 @@
-"""Reading a model file, with the onnx package as the oracle."""
+"""Reading a model file."""
 
 import hashlib
 import json
-import subprocess
-import sys
 
 import numpy as np
 import onnx
@@ -16,37 +14,18 @@ from ifef.core.errors import InputError
 from ifef.data.images.recipes import PRESETS
 from ifef.inference.model.file import load_model
 from ifef.inference.model.metadata import ModelMetadata, stamp
-from ifef.inference.model.outline import read_outline
 from tests.colour_models import TWELVE, tensor, write_model
 
 
-def assert_outline_matches_onnx(path):
-    proto, outline = onnx.load(path), read_outline(memoryview(path.read_bytes()))
-    weights = {each.name for each in proto.graph.initializer}
-    ports = [each for each in proto.graph.input if each.name not in weights]
-    for port, oracle in zip(outline.inputs, ports, strict=True):
-        kind = oracle.type.tensor_type
-        assert port.name == oracle.name
-        assert port.dtype == helper.tensor_dtype_to_np_dtype(kind.elem_type).name
-        assert port.shape == tuple(max(axis.dim_value, 0) or None for axis in kind.shape.dim)
-    assert [port.name for port in outline.outputs] == [each.name for each in proto.graph.output]
-    assert [(node.op, node.inputs, node.outputs) for node in outline.nodes] == [
-        (node.op_type, tuple(node.input), tuple(node.output)) for node in proto.graph.node
-    ]
-    assert outline.properties == {each.key: each.value for each in proto.metadata_props}
+def test_free_dimensions_and_metadata_in_another_encoding_are_read(tmp_path):
+    path = write_model(tmp_path / "m.onnx", shape=[-1, 3, "h", 300], properties={"é": "cafe"})
+    path.write_bytes(path.read_bytes().replace(b"cafe", b"caf\xe9"))
 
+    model = load_model(path)
 
-def test_the_outline_matches_onnx(tmp_path, demo_model):
-    assert_outline_matches_onnx(demo_model)
-    odd = write_model(tmp_path / "m.onnx", shape=[-1, 3, "h", 300], properties={"é": "猫" * 99})
-    assert_outline_matches_onnx(odd)
-
-
-def test_the_outlines_of_real_models_match_onnx(real_data):
-    paths = list((real_data / "models").glob("*.onnx"))
-    assert paths
-    for path in paths:
-        assert_outline_matches_onnx(path)
+    assert str(model.outline.inputs[0]) == "'image' (float32 [?, 3, ?, 300])"
+    assert str(model.outputs[0]) == "'scores' (float32)"
+    assert model.properties == {"é": "caf\ufffd"}
 
 
 @given(st.data())
@@ -187,12 +166,3 @@ def test_metadata_may_name_a_preset(tmp_path):
     model = load_model(write_model(tmp_path / "m.onnx", properties={"ifef": entry}))
 
     assert model.metadata.recipe == PRESETS["tf"]
-
-
-def test_scoring_does_not_import_the_slow_onnx_package(demo_model, scenes):
-    script = (
-        "import sys; from ifef.workflows.scoring import *; "
-        "collect_evidence(open_model_on_dataset(*sys.argv[1:])); sys.exit('onnx' in sys.modules)"
-    )
-
-    subprocess.run([sys.executable, "-c", script, demo_model, scenes], check=True)
