@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from ifef.audit.cells.groups import Groups, cell_name, group_name, group_rows
+from ifef.audit.cells.groups import Grid, Groups, cell_name, group_name, group_rows
 from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.errors import InputError
 from ifef.core.evidence.evidence import Evidence
@@ -18,22 +19,17 @@ FEW_IMAGES = 30
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CellCounts:
+class Counts:
     """(K, G) tables over the K classes that the data holds and the G groups."""
 
     classes: tuple[str, ...]
-    groups: Groups
-    index: Ints
-    """(N,) each row's cell, ``k * G + g``."""
+    groups: Grid
     n: Ints
     hits: Ints
     predicted: Ints
     """The rows of group g that were predicted as class k, rightly or not."""
-    unscored: Ints
-    """Rows with no finite scores. They are in ``n``, as errors."""
     judged: Bools
     """False for a cell that a policy exempts."""
-    clustering: Clustering
     cell_effect: Floats
     """(K, G) design effects, 1 for independent rows."""
     group_effect: Floats
@@ -43,6 +39,11 @@ class CellCounts:
     def group_names(self) -> list[dict[str, str]]:
         """Each group as ``{attribute: level}``."""
         return self.groups.names()
+
+    @property
+    def group_n(self) -> Ints:
+        """(K, G) the rows, of any class, that each entry of ``predicted`` is a part of."""
+        return np.broadcast_to(self.n.sum(axis=0), self.n.shape)
 
     @cached_property
     def few_images(self) -> Bools:
@@ -66,9 +67,21 @@ class CellCounts:
         weight = self.judged / (self.group_effect if pooled else self.cell_effect)
         return self.hits * weight, self.n * weight
 
-    def exempting(self, exempt: Bools) -> "CellCounts":
+    def exempting(self, exempt: Bools) -> Self:
         """Return the same counts with these cells left out of every gap."""
         return replace(self, judged=self.judged & ~exempt)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CellCounts(Counts):
+    """The counts of the full cross of an audit's attributes, and where each row went."""
+
+    groups: Groups
+    index: Ints
+    """(N,) each row's cell, ``k * G + g``."""
+    unscored: Ints
+    """Rows with no finite scores. They are in ``n``, as errors."""
+    clustering: Clustering
 
 
 def count_cells(

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ifef.audit.cells.counts import CellCounts
+from ifef.audit.cells.counts import Counts
 from ifef.core.arrays import Bools, Floats
 from ifef.core.estimates import Estimate
 from ifef.core.formatting import counted, listing
@@ -31,16 +31,16 @@ class Gap(Estimate):
     """For DP: the gap of a perfect classifier."""
 
 
-Measure: TypeAlias = Callable[[CellCounts, float], Gap]
+Measure: TypeAlias = Callable[[Counts, float], Gap]
 """Takes the counts and the error rate of the lower bound."""
 
 
-def empty_cells(counts: CellCounts) -> str | None:
+def empty_cells(counts: Counts) -> str | None:
     """Describe the cells that hold nothing and are not exempt."""
     return _describe((counts.judged & (counts.n == 0)).ravel(), "cell", counts.name_cell)
 
 
-def _empty_groups(counts: CellCounts) -> str | None:
+def _empty_groups(counts: Counts) -> str | None:
     empty = counts.judged.any(axis=0) & ((counts.n * counts.judged).sum(axis=0) == 0)
     return _describe(empty, "group", lambda group: f"({counts.name_group(group)})")
 
@@ -57,7 +57,7 @@ def _gap(bounds: Rate, best: str, worst: str) -> Gap:
     return Gap(value, max(low, 0.0), min(high, 1.0), best=best, worst=worst)
 
 
-def _range_gap(counts: CellCounts, hits: Floats, totals: Floats, alpha: float) -> Gap:
+def _range_gap(counts: Counts, hits: Floats, totals: Floats, alpha: float) -> Gap:
     """Return the largest range within any row of the cells, which may be reshaped to one row."""
     rows = int(np.count_nonzero(np.count_nonzero(totals, axis=1) >= 2))
     if rows == 0:
@@ -79,25 +79,25 @@ def _surest_ends(hits: Floats, totals: Floats, alpha: float) -> tuple[int, int]:
     return row * totals.shape[1] + int(limits.low.argmax()), row * totals.shape[1] + worst
 
 
-def _selections(counts: CellCounts) -> tuple[Floats, Floats]:
+def _selections(counts: Counts) -> tuple[Floats, Floats]:
     """Return each cell's DP as a count of predictions out of its whole group."""
     weight = counts.judged / counts.group_effect
-    return counts.predicted * weight, counts.n.sum(axis=0) * weight
+    return counts.predicted * weight, counts.group_n * weight
 
 
-def eo_gap(counts: CellCounts, alpha: float = ALPHA) -> Gap:
+def eo_gap(counts: Counts, alpha: float = ALPHA) -> Gap:
     """ΔEO: the accuracy of the best cell minus that of the worst."""
     hits, totals = counts.effective()
     gap = _range_gap(counts, hits.reshape(1, -1), totals.reshape(1, -1), alpha)
     return replace(gap, unseen=empty_cells(counts))
 
 
-def eo_gap_within_class(counts: CellCounts, alpha: float = ALPHA) -> Gap:
+def eo_gap_within_class(counts: Counts, alpha: float = ALPHA) -> Gap:
     """The largest accuracy gap between two cells of one class."""
     return replace(_range_gap(counts, *counts.effective(), alpha), unseen=empty_cells(counts))
 
 
-def dp_gap(counts: CellCounts, alpha: float = ALPHA) -> Gap:
+def dp_gap(counts: Counts, alpha: float = ALPHA) -> Gap:
     """ΔDP: the range of P(prediction = class | group) over all cells."""
     hits, totals = (part.ravel() for part in _selections(counts))
     filled = np.flatnonzero(totals)
@@ -115,12 +115,12 @@ def dp_gap(counts: CellCounts, alpha: float = ALPHA) -> Gap:
     return replace(_gap(bounds, *map(counts.name_cell, ends)), unseen=_empty_groups(counts))
 
 
-def dp_gap_within_class(counts: CellCounts, alpha: float = ALPHA) -> Gap:
+def dp_gap_within_class(counts: Counts, alpha: float = ALPHA) -> Gap:
     """The largest range of P(prediction = class | group) over the groups, for one class."""
     return replace(_range_gap(counts, *_selections(counts), alpha), unseen=_empty_groups(counts))
 
 
-def condition_gap(counts: CellCounts, alpha: float = ALPHA) -> Gap:
+def condition_gap(counts: Counts, alpha: float = ALPHA) -> Gap:
     """The largest accuracy difference between two groups, with the class mix held equal."""
     hits, totals = counts.effective(pooled=True)
     pairs = adjusted_pairs(hits, totals, alpha=alpha)
@@ -136,7 +136,7 @@ def condition_gap(counts: CellCounts, alpha: float = ALPHA) -> Gap:
     return replace(_gap(pairs, *map(counts.name_group, ends)), unseen=unseen)
 
 
-def surest_ends(name: str, counts: CellCounts, alpha: float) -> tuple[str, str]:
+def surest_ends(name: str, counts: Counts, alpha: float) -> tuple[str, str]:
     """Name the best and the worst end of the part of a gap that is proven.
 
     The ends of the gap itself are often the smallest cells, which prove nothing.

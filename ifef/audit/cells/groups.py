@@ -19,14 +19,12 @@ MAX_CELLS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
+class Grid:
     """Every combination of some attributes' levels, the empty ones included."""
 
     attributes: tuple[str, ...]
     levels: tuple[tuple[str, ...], ...]
     """Each attribute's levels."""
-    index: Ints
-    """(N,) each row's group. The last attribute varies fastest."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -36,13 +34,21 @@ class Groups:
     def __len__(self) -> int:
         return math.prod(self.shape)
 
-    def cells(self, classes: Ints) -> Ints:
-        """Return each row's cell, given its class. Cell ``(k, g)`` is ``k * len(self) + g``."""
-        return classes.astype(np.int64) * len(self) + self.index
-
     def names(self) -> list[dict[str, str]]:
         """Return each group as ``{attribute: level}``."""
         return [dict(zip(self.attributes, each, strict=True)) for each in product(*self.levels)]
+
+
+@dataclass(frozen=True, eq=False)
+class Groups(Grid):
+    """A grid, and where each row lies in it."""
+
+    index: Ints
+    """(N,) each row's group. The last attribute varies fastest."""
+
+    def cells(self, classes: Ints) -> Ints:
+        """Return each row's cell, given its class. Cell ``(k, g)`` is ``k * len(self) + g``."""
+        return classes.astype(np.int64) * len(self) + self.index
 
 
 def group_rows(predictions: Predictions, by: Sequence[str]) -> Groups:
@@ -75,7 +81,11 @@ def group_name(group: Mapping[str, str]) -> str:
     >>> group_name({"lighting": "low", "background": "simple"})
     'lighting=low, background=simple'
     """
-    return ", ".join(f"{name}={level}" for name, level in group.items()) or "all rows"
+    terms = (
+        f"{name}{' ' if level[:2] in ('< ', '≥ ', '≠ ') else '='}{level}"
+        for name, level in group.items()
+    )
+    return ", ".join(terms) or "all rows"
 
 
 def cell_name(class_: str, group: Mapping[str, str]) -> str:
@@ -85,3 +95,16 @@ def cell_name(class_: str, group: Mapping[str, str]) -> str:
     'chair/low/simple'
     """
     return "/".join((class_, *group.values()))
+
+
+def rows_name(class_: str | None, group: Mapping[str, str]) -> str:
+    """Return a class, a group or a cell in words that need no legend.
+
+    >>> rows_name("chair", {"lighting": "low"}), rows_name(None, {"age": "≥ 78"})
+    ('chair with lighting=low', 'age ≥ 78')
+    """
+    if class_ is None:
+        return group_name(group)
+    # A bare number would not read as a class.
+    name = f"class {class_}" if class_.lstrip("-").isdigit() else class_
+    return f"{name} with {group_name(group)}" if group else name

@@ -8,6 +8,7 @@ import numpy as np
 
 from ifef.audit.cells.counts import CellCounts
 from ifef.audit.cells.gaps import GAPS, empty_cells, surest_ends
+from ifef.audit.cells.values import MetricValue
 from ifef.audit.compare.comparison import Paired
 from ifef.audit.notions.measure import NOTIONS, measure_notions
 from ifef.core.estimates import Estimate
@@ -27,17 +28,6 @@ class MetricInputs:
     evidence: Evidence
     counts: CellCounts
     paired: Paired | None = None
-
-
-@dataclass(frozen=True)
-class MetricValue:
-    """A metric's value, where it lies, and any part of the data that it could not see."""
-
-    estimate: Estimate
-    where: str | None = None
-    unseen: str | None = None
-    proof: Callable[[], str | None] = lambda: None
-    """Names the place behind the bound that fails a rule. It need not be where the value lies."""
 
 
 @dataclass(frozen=True, kw_only=True)

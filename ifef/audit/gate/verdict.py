@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ifef.audit.cells.counts import FEW_IMAGES
-from ifef.audit.gate.metrics import METRICS, MetricInputs, MetricValue
+from ifef.audit.cells.values import MetricValue
+from ifef.audit.gate.metrics import METRICS, MetricInputs
 from ifef.audit.gate.policy import Exemption, Policy, Rule
 from ifef.audit.gate.sample_size import images_to_settle
 from ifef.core.arrays import Bools, Ints
