@@ -11,6 +11,7 @@ import pytest
 
 from ifef.core.parallel import available_cores
 from ifef.data.attributes.measure import DEFAULT_SETTINGS
+from ifef.data.attributes.sources import attribute_sources
 from ifef.data.datasets import open_dataset
 from ifef.inference.classifier import open_classifier
 from ifef.inference.model.file import load_model
@@ -176,7 +177,9 @@ def test_decoding_and_attributes_alone(benchmark, figure, free_model, train):
     """What limits a GPU: the pipeline with a model that costs next to nothing."""
     dataset = open_dataset(train)
     classifier = open_classifier(load_model(free_model), provider="cpu")
-    pipeline = Pipeline([classifier], dataset, settings=DEFAULT_SETTINGS)
+    pipeline = Pipeline(
+        [classifier], dataset, sources=attribute_sources(DEFAULT_SETTINGS, boxes=True)
+    )
 
     def rate(threads, processes):
         started = time.perf_counter()

@@ -16,6 +16,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __all__ = [
     "BwaSettings",
+    "DataSpec",
     "Estimate",
     "IfefError",
     "InputError",
@@ -46,6 +47,7 @@ __all__ = [
 
 _HOMES = {
     "BwaSettings": "training.data.augment",
+    "DataSpec": "core.evidence.data_spec",
     "Estimate": "core.estimates",
     "Report": "audit.report",
     "TrainSettings": "training.settings",
@@ -73,6 +75,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from ifef.audit.report import Report
     from ifef.core.estimates import Estimate
+    from ifef.core.evidence.data_spec import DataSpec
     from ifef.training.data.augment import BwaSettings, bwa
     from ifef.training.data.balance import bias_weights
     from ifef.training.settings import TrainSettings

@@ -34,6 +34,12 @@ _OUT = "ifef-mitigation"
 @click.option("--model", type=options.PATH, help="The audited model, if it has moved.")
 @click.option("--data", metavar="DIR", help="The audited photos, if they have moved.")
 @click.option(
+    "--provider",
+    type=click.Choice(["auto", "cpu", "cuda", "tensorrt"]),
+    help="Where the model runs. The audit's own if not given.",
+)
+@options.switch_off("cache", "Neither read nor store cached results.")
+@click.option(
     "--apply",
     type=options.PATH,
     metavar="FILE",
@@ -56,6 +62,7 @@ def mitigate(
     seed: int | None,
     out: Path | None,
     as_json: bool,
+    cache: bool,
     **given: Any,
 ) -> None:
     """Fit and evaluate a post-processor, with no retraining.
@@ -77,7 +84,7 @@ def mitigate(
         refuse_flags(as_flags(columns), because="without --apply")
         if given["method"] is None:
             raise click.UsageError("Give --method to fit a post-processor, or --apply to use one.")
-        result = mitigate_audit(source, out=out or _OUT, seed=seed or 0, **given)
+        result = mitigate_audit(source, out=out or _OUT, seed=seed or 0, cache=cache, **given)
         show(result, render_mitigation, as_json=as_json)
         return
     refuse_flags(as_flags(given), because="to --apply")

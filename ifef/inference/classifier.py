@@ -1,7 +1,7 @@
 """A model with everything that it needs to turn photos into class probabilities."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,107 +11,92 @@ from numpy.typing import NDArray
 
 from ifef.core.arrays import Floats, Ints, Pixels
 from ifef.core.errors import IfefError, InputError
+from ifef.core.evidence.options import ModelSpec
+from ifef.core.evidence.predictions import Predictions, predicted_classes
 from ifef.core.parallel import available_cores, in_threads, slices
 from ifef.core.progress import log
+from ifef.core.storage.matrices import new_matrix
 from ifef.data.images.recipes import PRESETS, Recipe
 from ifef.inference.model.file import Model, load_model
 from ifef.inference.model.outputs import ScoreOutput, as_rows, find_scores, refuse_other_tasks
+from ifef.inference.runner import Runner
 from ifef.inference.runtime.providers import GPU_BATCH, Session, open_session
+from ifef.inference.task import Task
 
 _OLDEST_OPSET = 7
 _MOST_PIXELS_IN_PAIRS = 384**2
 """With larger inputs the weights are a small part of what a call reads."""
-_PIXELS_AT_ONCE = 8 * 224**2
-"""Normalised together: enough to share Python's overhead, few enough to stay in the CPU's cache."""
+_VALUES_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Classifier:
-    """A running model, its recipe and its class names. Several threads may use it at once."""
+class Classifier(Runner, Task):
+    """A model that gives one score a class. It keeps ``probabilities``, and any ``features``."""
 
-    model: Model
-    session: Session
-    """On the CPU it has one thread, and callers bring the others."""
     output: ScoreOutput
-    recipe: Recipe
     classes: tuple[str, ...]
     targets: Ints
     """(output.count,) the class that each of the model's scores adds to."""
-    precision: str = "fp32"
+    chosen_output: str | None = None
+    """What ``--output`` said."""
     features: str | None = None
-    """The tensor that ``score`` also returns, if embeddings were asked for."""
+    """The penultimate tensor, if embeddings were asked for."""
     feature_count: int = 0
-    in_pairs: bool = False
-    """Whether ``score`` runs two images a call on the CPU, to share each read of the weights."""
 
     @property
-    def provider(self) -> str:
-        return self.session.provider
+    def tensors(self) -> tuple[str, ...]:
+        if self.features is None:
+            return (self.output.name,)
+        from ifef.inference.graphs.features import FEATURES
+
+        return self.output.name, FEATURES
 
     @property
-    def size(self) -> tuple[int, int]:
-        """The input's (height, width)."""
-        return self.model.input.size(self.recipe)
+    def widths(self) -> dict[str, int]:
+        features = {} if self.features is None else {"features": self.feature_count}
+        return {"probabilities": self.output.count, **features}
 
     @property
-    def batch_size(self) -> int:
-        """Images a call. On the CPU it is one, so that no image's result depends on another's."""
-        return self.model.input.batch or (1 if self.provider == "cpu" else GPU_BATCH)
+    def key(self) -> object:
+        return self.output, self.features
 
-    @property
-    def scored_together(self) -> int:
-        """Images a call in ``score``."""
-        return 2 if self.in_pairs else self.batch_size
+    def spec(self, labels: Mapping[str, int], feature_tensor: str | None) -> ModelSpec:
+        """Return what ``reopen_classifier`` needs, with the class of each label of a dataset."""
+        return ModelSpec(
+            classes=self.classes,
+            targets=tuple(self.targets.tolist()),
+            labels=dict(labels),
+            recipe=self.recipe.to_plain(),
+            output=self.chosen_output,
+            feature_tensor=feature_tensor,
+        )
 
-    def resize(self, image: Pixels) -> Pixels:
-        """Return what the model sees of a photo."""
-        return self.recipe.resize(image, self.size)
+    def as_rows(self, name: str, value: Any, rows: int) -> NDArray[Any]:
+        if name == self.output.name:
+            return as_rows(value, rows, self.output.keys)
+        return super().as_rows(name, value, rows)
 
-    def tensor(self, images: Sequence[Pixels]) -> NDArray[Any]:
-        """Return photos of any size as the model's input, with a row an image."""
-        return self.tensor_of_resized(np.stack([self.resize(image) for image in images]))
+    def reduce(self, raw: Mapping[str, NDArray[Any]]) -> dict[str, Floats]:
+        kept = {"probabilities": self.output.probabilities(raw[self.output.name])}
+        if self.features is not None:
+            from ifef.inference.graphs.features import FEATURES, pool_features
 
-    def tensor_of_resized(self, views: Pixels) -> NDArray[Any]:
-        """Return (n, height, width, 3) results of ``resize`` as the model's input."""
-        return self.model.input.tensor(views, self.recipe)
+            kept["features"] = pool_features(raw[FEATURES])
+        return kept
 
-    def feed(self, tensor: NDArray[Any]) -> dict[str, NDArray[Any]]:
-        """Return one call's inputs."""
-        return self.model.input.feed(tensor)
-
-    def run(self, tensor: NDArray[Any], outputs: Sequence[str]) -> list[Any]:
-        """Run any number of images on this thread. Each output comes back with a row an image."""
-        return self._run((tensor[piece] for piece in slices(len(tensor), self.batch_size)), outputs)
+    def tables(self, outputs: Mapping[str, Floats], images: Predictions) -> dict[str, Predictions]:
+        probabilities, y_pred = outputs["probabilities"], np.empty(len(images), dtype=np.int32)
+        as_they_are = np.array_equal(self.targets, np.arange(len(self.classes)))
+        merged = probabilities if as_they_are else new_matrix(len(images), len(self.classes))
+        for piece in slices(len(images), max(1, _VALUES_AT_ONCE // self.output.count)):
+            merged[piece] = self.merge(probabilities[piece])
+            y_pred[piece] = predicted_classes(merged[piece])
+        features = outputs.get("features")
+        return {"": replace(images, y_pred=y_pred, probabilities=merged, embeddings=features)}
 
     def score(self, views: Sequence[Pixels] | Pixels) -> Floats:
-        """Return, for each resized image, the probabilities before ``merge``, then any features."""
-        count, step = len(views), self.scored_together
-        if self.in_pairs and count % 2:
-            # Alone, the last image would take another kernel, which rounds differently.
-            views = [*views, views[-1]]
-        group = step * max(1, _PIXELS_AT_ONCE // (math.prod(self.size) * step))
-        groups = (np.asarray(views[piece]) for piece in slices(len(views), group))
-        tensors = map(self.tensor_of_resized, groups)
-        batches = (tensor[piece] for tensor in tensors for piece in slices(len(tensor), step))
-        if self.features is None:
-            return self.output.probabilities(self._run(batches, [self.output.name])[0][:count])
-        from ifef.inference.graphs.features import FEATURES, pool_features
-
-        raw, features = self._run(batches, [self.output.name, FEATURES])
-        return np.hstack([self.output.probabilities(raw), pool_features(features)])[:count]
-
-    def _run(self, batches: Iterable[NDArray[Any]], outputs: Sequence[str]) -> list[Any]:
-        parts: list[list[NDArray[Any]]] = [[] for _ in outputs]
-        for batch in batches:
-            rows = self.model.input.batch or len(batch)
-            values = self.session.run(self.feed(batch), outputs)
-            for name, value, part in zip(outputs, values, parts, strict=True):
-                if name == self.output.name:
-                    value = as_rows(value, rows, self.output.keys)
-                elif value.ndim < 2 or len(value) != rows:
-                    value = value.reshape(rows, -1)
-                part.append(value[: len(batch)])
-        return [np.concatenate(part) for part in parts]
+        """Return, for each resized image, the probabilities before ``merge``."""
+        return self.outputs(views)["probabilities"]
 
     def merge(self, probabilities: Floats) -> Floats:
         """Turn the probabilities of the model's outputs into those of ``classes``."""
@@ -204,6 +189,7 @@ def open_classifier(
         recipe=recipe,
         classes=tuple(map(str, range(scores.count))),
         targets=np.arange(scores.count),
+        chosen_output=output,
         precision=precision,
     )
     if embeddings:
@@ -213,9 +199,24 @@ def open_classifier(
         head = find_head(proto, output=scores.name, feature_tensor=feature_tensor)
         exposed = start(expose_features(proto, head).SerializeToString())
         classifier = replace(classifier, session=exposed, features=head.features)
-        width = classifier.score([noise]).shape[1]
-        classifier = replace(classifier, feature_count=width - scores.count)
+        width = classifier.outputs([noise])["features"].shape[1]
+        classifier = replace(classifier, feature_count=width)
     return replace(classifier, in_pairs=_can_pair(classifier, noise))
+
+
+def reopen_classifier(
+    model: Model, spec: ModelSpec, *, provider: str, embeddings: bool = False
+) -> Classifier:
+    """Open a model as an audit read it."""
+    classifier = open_classifier(
+        model,
+        provider=provider,
+        recipe=Recipe.from_plain(spec.recipe, source="The audit's recipe"),
+        output=spec.output,
+        embeddings=embeddings,
+        feature_tensor=spec.feature_tensor,
+    )
+    return replace(classifier, classes=spec.classes, targets=np.array(spec.targets))
 
 
 def _can_pair(classifier: Classifier, noise: Pixels) -> bool:

@@ -3,20 +3,20 @@
 from dataclasses import replace
 
 from ifef.core.evidence.evidence import Run
-from ifef.inference.classifier import Classifier
 from ifef.inference.machine import hardware, versions
+from ifef.inference.runner import Runner
 
 
-def run_with(classifier: Classifier, run: Run) -> Run:
-    """Return ``run`` with a classifier's file, recipe and provider, on this machine."""
+def run_with(runner: Runner, run: Run) -> Run:
+    """Return ``run`` with a runner's file, recipe and provider, on this machine."""
     return replace(
         run,
-        model=str(classifier.model.path),
-        model_sha256=classifier.model.sha256,
-        preprocess=classifier.recipe.to_plain(),
-        provider=classifier.provider,
-        provider_node_share=classifier.session.node_share,
-        provider_options=classifier.session.options,
+        model=str(runner.model.path),
+        model_sha256=runner.model.sha256,
+        preprocess=runner.recipe.to_plain(),
+        provider=runner.provider,
+        provider_node_share=runner.session.node_share,
+        provider_options=runner.session.options,
         versions=versions(),
         hardware=hardware(),
     )

@@ -4,14 +4,16 @@ import json
 import os
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 
 from ifef.audit.report import Report
 from ifef.core.errors import InputError
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.evidence import EVIDENCE_FILE, Evidence, Picture, Run, Skipped
 from ifef.core.evidence.measurements import Measurements
+from ifef.core.evidence.options import ModelSpec, RunOptions
 from ifef.core.evidence.parquet import read_stored_predictions, write_predictions
 from ifef.core.storage.folders import Content, check_folder, reading_folder, write_folder
 from ifef.core.storage.records import read_record, to_json
@@ -38,12 +40,19 @@ class _Stored:
     cluster: str | None
     notions: tuple[str, ...] | None = None
     run: Run
+    model_spec: ModelSpec | None = None
+    run_options: RunOptions | None = None
+    data_spec: DataSpec = DEFAULT_DATA_SPEC
     skipped: tuple[Skipped, ...]
     left_out: tuple[Skipped, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    doubts: tuple[str, ...] = ()
     explained: bool
     pictures: tuple[int, ...]
+
+
+_AS_IN_EVIDENCE = {each.name for each in fields(_Stored)} - {"format", "explained", "pictures"}
 
 
 def check_audit_folder(folder: Path, *, from_model: bool, gated: bool) -> None:
@@ -74,6 +83,7 @@ def inherit_from_audit(evidence: Evidence, *, out: str | Path | None) -> Evidenc
         evidence,
         skipped=(*stored.skipped, *evidence.skipped),
         left_out=stored.left_out,
+        doubts=(*stored.doubts, *evidence.doubts),
         warnings=tuple(dict.fromkeys((*stored.warnings, *evidence.warnings))),
         cluster=evidence.cluster or (stored.cluster if stored.cluster in free else None),
     )
@@ -81,15 +91,9 @@ def inherit_from_audit(evidence: Evidence, *, out: str | Path | None) -> Evidenc
 
 def write_audit(folder: Path, evidence: Evidence, report: Report, *, gated: bool = False) -> None:
     """Replace the audit in ``folder``, all at once or not at all."""
+    evidence = replace(evidence, notions=tuple(report.notions))
     stored = _Stored(
-        by=evidence.by,
-        cluster=evidence.cluster,
-        notions=tuple(report.notions),
-        run=evidence.run,
-        skipped=evidence.skipped,
-        left_out=evidence.left_out,
-        notes=evidence.notes,
-        warnings=evidence.warnings,
+        **{name: getattr(evidence, name) for name in _AS_IN_EVIDENCE},
         explained=evidence.explanations is not None,
         pictures=tuple(evidence.pictures),
     )
@@ -144,14 +148,7 @@ def _load(folder: Path) -> Evidence:
             raise InputError(f"{path} is missing or damaged ({error}).", f"{_REMEDY}") from error
     return Evidence(
         predictions=predictions,
-        by=stored.by,
-        cluster=stored.cluster,
-        notions=stored.notions,
-        run=stored.run,
-        skipped=stored.skipped,
-        left_out=stored.left_out,
-        notes=stored.notes,
-        warnings=stored.warnings,
+        **{name: getattr(stored, name) for name in _AS_IN_EVIDENCE},
         explanations=explanations,
         pictures=pictures,
     )

@@ -1,12 +1,14 @@
 """When a run happened, and the command that repeats it."""
 
 import inspect
+import json
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from ifef.core.evidence.data_spec import DataSpec
 from ifef.core.evidence.evidence import Evidence
 
 
@@ -21,11 +23,14 @@ def command_line(
     words = ["ifef", name]
     for key, parameter in inspect.signature(function).parameters.items():
         value, flag = arguments[key], key.replace("_", "-")
+        if isinstance(value, DataSpec):
+            words += value.flags()
         if isinstance(parameter.default, tuple):
             words += [f"--{flag}", *map(str, value)] if tuple(value) != parameter.default else []
             continue
         if isinstance(value, list | tuple):
-            value = ",".join(map(str, value))
+            names = list(map(str, value))
+            value = json.dumps(names) if any("," in name for name in names) else ",".join(names)
         if not isinstance(value, str | int | float | os.PathLike) or value == parameter.default:
             continue
         if isinstance(value, bool):

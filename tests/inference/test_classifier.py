@@ -157,10 +157,10 @@ def test_other_kinds_of_model_are_refused_with_the_reason(opened, form, reason):
 def test_embeddings_are_the_last_layers_input(opened):
     classifier = opened(embeddings=True, shape=[4, 3, 16, 16])
 
-    values = classifier.score(IMAGES)
+    values = classifier.outputs(IMAGES)
 
-    assert values[:, :3] == pytest.approx(expected(IMAGES), abs=1e-4)
-    assert values[:, 3:] == pytest.approx(np.array(IMAGES)[:, 0, 0] / 255, abs=1e-5)
+    assert values["probabilities"] == pytest.approx(expected(IMAGES), abs=1e-4)
+    assert values["features"] == pytest.approx(np.array(IMAGES)[:, 0, 0] / 255, abs=1e-5)
 
 
 def test_a_variant_inherits_the_recipe(tmp_path):

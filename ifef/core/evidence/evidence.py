@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.measurements import Measurements
+from ifef.core.evidence.options import ModelSpec, RunOptions
 from ifef.core.evidence.predictions import Predictions
 from ifef.core.version import __version__
 
@@ -75,6 +77,11 @@ class Evidence:
     by: tuple[str, ...]
     """The attributes that are crossed with the class to form cells."""
     run: Run = field(default_factory=Run)
+    model_spec: ModelSpec | None = None
+    """None for a table, and for a folder of the first release, as ``run_options`` is."""
+    run_options: RunOptions | None = None
+    data_spec: DataSpec = DEFAULT_DATA_SPEC
+    """How the dataset was read."""
     skipped: tuple[Skipped, ...] = ()
     """Rows that were lost. Too many of them block a pass."""
     left_out: tuple[Skipped, ...] = ()
@@ -83,6 +90,8 @@ class Evidence:
     """Sentences on what ifef chose or assumed."""
     warnings: tuple[str, ...] = ()
     """Sentences on what may make the result misleading."""
+    doubts: tuple[str, ...] = ()
+    """Signs that the model or the data was read wrongly. Any of them blocks a pass."""
     cluster: str | None = None
     """The column whose equal values mark related rows, such as photos of one person."""
     notions: tuple[str, ...] | None = None

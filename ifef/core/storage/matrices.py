@@ -6,7 +6,7 @@ import tempfile
 
 import numpy as np
 
-from ifef.core.arrays import Floats
+from ifef.core.arrays import Bools, Floats
 from ifef.core.errors import UnavailableError
 
 _MOST_BYTES_IN_MEMORY = 256 << 20
@@ -33,3 +33,12 @@ def new_matrix(rows: int, width: int) -> Floats:
             f"{error.strerror}.",
             "Set TMPDIR to a folder on a disk with more room.",
         ) from error
+
+
+def take_rows(matrix: Floats, keep: Bools) -> Floats:
+    """Return the marked rows, with no copy in memory of a matrix that is mapped from a file."""
+    if keep.all():
+        return matrix
+    taken = new_matrix(int(keep.sum()), matrix.shape[1])
+    # In its default mode, take first fills a buffer of the result's size.
+    return np.take(matrix, np.flatnonzero(keep), axis=0, out=taken, mode="clip")

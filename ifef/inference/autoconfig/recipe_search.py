@@ -14,7 +14,7 @@ from ifef.core.arrays import Floats, Ints, ranks_within
 from ifef.core.evidence.predictions import predicted_classes
 from ifef.core.progress import track
 from ifef.core.storage.cache import Cache
-from ifef.data.attributes.measure import AttributeSettings
+from ifef.data.attributes.sources import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.images.recipes import PRESETS, Recipe
 from ifef.inference.autoconfig.class_order import Matching
@@ -94,13 +94,13 @@ def run_trials(
     cache: Cache,
     seed: int = 0,
     fast_decode: bool = False,
-    settings: AttributeSettings | None = None,
+    sources: Sequence[AttributeSource] = (),
     first_sample: int = FIRST_SAMPLE,
 ) -> SearchResult | None:
     """Try every recipe with every class order. None means that no sampled image was readable.
 
     If some recipe proves that the class order is wrong, that trial is returned at once. With
-    ``settings`` the attributes go into the cache too, which saves the audit a second decode.
+    ``sources`` the attributes go into the cache too, which saves the audit a second decode.
     """
     order = _sample_order(dataset.labels.codes, seed)
     live = [(recipe, matching) for recipe in recipes for matching in matchings]
@@ -114,13 +114,13 @@ def run_trials(
             running = list(dict.fromkeys(recipe for recipe, _ in live))
             classifiers = [replace(classifier, recipe=recipe) for recipe in running]
             pipeline = Pipeline(
-                classifiers, dataset, settings=settings, fast_decode=fast_decode, cache=cache
+                classifiers, dataset, sources=sources, fast_decode=fast_decode, cache=cache
             )
             scored = gather(pipeline.stream(rows), len(rows), advance)
             read = [at for at in range(len(rows)) if at not in scored.problems]
             labels += dataset.labels.take(rows[read]).values().tolist()
             for recipe, outputs in zip(running, scored.outputs, strict=True):
-                seen[recipe].append(outputs[read, : classifier.output.count])
+                seen[recipe].append(outputs["probabilities"][read])
             last = done == len(order)
             if not labels or (len(labels) < first_sample / 2 and not last):
                 continue

@@ -12,22 +12,24 @@ from functools import cache
 from typing import TypeAlias
 
 import cv2
+import numpy as np
 
 from ifef.core.arrays import Ints
+from ifef.core.evidence.options import RunOptions
 from ifef.core.parallel import available_cores, in_threads, tapering_slices
-from ifef.core.progress import Advance
-from ifef.core.storage.cache import Cache, cache_key
+from ifef.core.progress import Advance, track
+from ifef.core.storage.cache import Cache, cache_key, open_cache
 from ifef.core.storage.digests import source_digest
 from ifef.data.attributes.image_stats import VIEW
-from ifef.data.attributes.measure import AttributeSettings, score_names
+from ifef.data.attributes.sources import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.datasets.locations import is_url
-from ifef.inference.classifier import Classifier
 from ifef.inference.machine import hardware, versions
+from ifef.inference.runner import Runner
 from ifef.inference.scoring.decoders import Decoders
 from ifef.inference.scoring.preparing import Prepared, Preparer, Scored, Target
 
-__all__ = ["Parts", "Pipeline", "Scored", "classifier_key", "gather"]
+__all__ = ["Parts", "Pipeline", "Scored", "gather", "runner_key", "score_dataset"]
 
 Parts: TypeAlias = Generator[tuple[slice, Scored], None, None]
 
@@ -41,47 +43,63 @@ _FEWEST_FOR_PROCESSES = 2000
 """Fewer images would not repay the half second that a process takes to start."""
 
 
-class Pipeline:
-    """Scores a dataset's images with one or more classifiers, decoding each image once.
+def score_dataset(
+    runners: Sequence[Runner],
+    dataset: Dataset,
+    options: RunOptions,
+    *,
+    sources: Sequence[AttributeSource] = (),
+    title: str = "Running the model",
+) -> Scored:
+    """Take every image through the pipeline on this machine, with a progress bar."""
+    with open_cache(options.cache) as cache, track(title, len(dataset)) as advance:
+        pipeline = Pipeline(
+            runners, dataset, sources=sources, fast_decode=options.fast_decode, cache=cache
+        )
+        pipeline.check_room()
+        return gather(pipeline.stream(np.arange(len(dataset))), len(dataset), advance)
 
-    With ``settings=None`` no attribute is measured.
-    """
+
+class Pipeline:
+    """Takes a dataset's images through any runners and attribute sources, decoding each once."""
 
     def __init__(
         self,
-        classifiers: Sequence[Classifier],
+        runners: Sequence[Runner],
         dataset: Dataset,
         *,
-        settings: AttributeSettings | None = None,
+        sources: Sequence[AttributeSource] = (),
         fast_decode: bool = False,
         cache: Cache | None = None,
     ) -> None:
-        self._classifiers, self._cache = classifiers, cache or Cache(None)
+        self._runners, self._cache = runners, cache or Cache(None)
+        self._on_gpu = any(each.provider != "cpu" for each in runners)
         self._dataset = replace(dataset, attributes={}, scores={}, masks=None, skipped=())
-        sides = (each.recipe.least_side(each.size) for each in classifiers)
-        at_least = max(VIEW, *sides) if fast_decode else None
-        boxes = dataset.boxes is not None
+        sides = (each.recipe.least_side(each.size) for each in runners)
+        at_least = max([VIEW, *sides]) if fast_decode else None
         self._preparer = Preparer(
             targets=tuple(
-                Target(
-                    each.recipe,
-                    each.size,
-                    each.output.count + each.feature_count,
-                    cache_key("outputs", classifier_key(each), at_least),
-                )
-                for each in classifiers
+                Target(each.recipe, each.size, each.widths, cache_key(runner_key(each), at_least))
+                for each in runners
             ),
-            settings=settings,
-            score_names=() if settings is None else score_names(boxes=boxes, settings=settings),
-            score_prefix=cache_key("scores", settings and settings.canny, at_least, _software()),
+            sources=tuple(sources),
+            source_prefixes=tuple(
+                None if each.key is None else cache_key(each.names, each.key, at_least, _software())
+                for each in sources
+            ),
             at_least=at_least,
         )
 
     def check_room(self) -> None:
         """Warn if the cache cannot hold the results for the whole dataset."""
-        targets, images = self._preparer.targets, len(self._dataset)
-        values = 4 * sum(each.width for each in targets) + 8 * len(self._preparer.score_names)
-        self._cache.warn_if_too_small(images * (len(targets) + 1), images * values)
+        targets, sources, images = (
+            self._preparer.targets,
+            self._preparer.sources,
+            len(self._dataset),
+        )
+        values = sum(4 * sum(each.widths.values()) for each in targets)
+        values += sum(8 * len(each.names) for each in sources)
+        self._cache.warn_if_too_small(images * (len(targets) + len(sources)), images * values)
 
     def stream(
         self, rows: Ints, *, threads: int | None = None, processes: bool | None = None
@@ -96,9 +114,9 @@ class Pipeline:
             processes = self._wants_processes(len(rows), threads)
         if is_url(self._dataset.location):
             threads *= _REMOTE_THREADS
-        elif self._classifiers[0].provider != "cpu":
+        elif self._on_gpu:
             threads += 1  # One is usually waiting for the GPU.
-        batch = max(each.scored_together for each in self._classifiers)
+        batch = max((each.scored_together for each in self._runners), default=1)
         pieces = tapering_slices(len(rows), _CHUNK, multiple=batch, threads=threads)
         decoders = Decoders(self._preparer, self._cache.path)
 
@@ -118,37 +136,38 @@ class Pipeline:
             cv2.setNumThreads(opencv_threads)
 
     def _wants_processes(self, images: int, threads: int) -> bool:
-        settings = self._preparer.settings
         # Users' functions, and a file system's settings, exist only in this process.
-        if is_url(self._dataset.location) or (settings is not None and settings.functions):
+        if is_url(self._dataset.location) or None in self._preparer.source_prefixes:
             return False
-        most = _MOST_THREADS_ALONE // (1 if self._classifiers[0].provider == "cpu" else 2)
+        most = _MOST_THREADS_ALONE // (2 if self._on_gpu else 1)
         return images >= _FEWEST_FOR_PROCESSES and threads > most
 
     def _infer(self, prepared: Prepared) -> Scored:
         result, fresh = prepared.result, prepared.fresh
         result.inferred = len({row for images in prepared.waiting for row, _, _ in images})
-        for classifier, images, outputs in zip(
-            self._classifiers, prepared.waiting, result.outputs, strict=True
+        for runner, images, outputs in zip(
+            self._runners, prepared.waiting, result.outputs, strict=True
         ):
             if images:
                 rows, keys, views = zip(*images, strict=True)
-                outputs[list(rows)] = classifier.score(views)
-                fresh |= {key: outputs[row].tobytes() for row, key in zip(rows, keys, strict=True)}
+                found = runner.outputs(views)
+                for name, matrix in outputs.items():
+                    matrix[list(rows)] = found[name]
+                packed = np.hstack([found[name] for name in outputs], dtype=np.float32)
+                fresh |= {key: values.tobytes() for key, values in zip(keys, packed, strict=True)}
         self._cache.put(fresh)
         return result
 
 
-def classifier_key(classifier: Classifier) -> bytes:
+def runner_key(runner: Runner) -> bytes:
     """Return a cache key for all that decides the outputs for an image, class names aside."""
     machine = hardware()
     return cache_key(
-        classifier.model.sha256,
-        classifier.output,
-        classifier.features,
-        {**classifier.recipe.to_plain(), "name": None, "size": classifier.size},
-        classifier.provider,
-        classifier.precision,
+        runner.model.sha256,
+        runner.key,
+        {**runner.recipe.to_plain(), "name": None, "size": runner.size},
+        runner.provider,
+        runner.precision,
         _software(),
         # The instruction set decides whether int8 sums saturate.
         [machine.get(part) for part in ("system", "cpu_flags", "gpu")],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ from ifef.core.arrays import Floats, Ints, Pixels
 from ifef.core.storage.cache import Cache
 from ifef.core.storage.digests import digest
 from ifef.core.storage.matrices import new_matrix
-from ifef.data.attributes.measure import AttributeSettings, measure_functions, measure_image
+from ifef.data.attributes.sources import AttributeSource
 from ifef.data.datasets import Dataset
-from ifef.data.images.decode import Photo, UnreadableImageError, decode_photo
+from ifef.data.images.decode import UnreadableImageError, decode_photo
 from ifef.data.images.recipes import Recipe
 
 _BYTES_A_LOOKUP = 1 << 20
@@ -24,10 +25,10 @@ class Scored:
     """Results for n images. The rows of those in ``problems`` hold nothing of use."""
 
     digests: Ints
-    outputs: list[Floats]
-    """For each classifier, (n, count + D): its outputs' probabilities, then any features."""
-    scores: Floats
-    """(n, S), in the order of ``attributes.score_names``."""
+    outputs: list[dict[str, Floats]]
+    """For each runner, what it keeps of an image, by name."""
+    numbers: list[Floats]
+    """For each attribute source, (n, its names)."""
     problems: dict[int, str] = field(default_factory=dict)
     """Why a row could not be read."""
     inferred: int = 0
@@ -37,14 +38,18 @@ class Scored:
         """Return room for ``rows`` results of this kind."""
         return Scored(
             np.zeros(rows, dtype=np.uint64),
-            [new_matrix(rows, each.shape[1]) for each in self.outputs],
-            np.zeros((rows, self.scores.shape[1])),
+            [{k: new_matrix(rows, v.shape[1]) for k, v in each.items()} for each in self.outputs],
+            [np.zeros((rows, each.shape[1])) for each in self.numbers],
         )
+
+    def matrices(self) -> list[Floats]:
+        """Return every array that has a row an image."""
+        return [*(matrix for each in self.outputs for matrix in each.values()), *self.numbers]
 
     def fill(self, place: slice, part: "Scored") -> None:
         """Copy the results for a run of rows into their place."""
-        self.digests[place], self.scores[place] = part.digests, part.scores
-        for whole, piece in zip(self.outputs, part.outputs, strict=True):
+        self.digests[place] = part.digests
+        for whole, piece in zip(self.matrices(), part.matrices(), strict=True):
             whole[place] = piece
         self.problems |= {place.start + row: reason for row, reason in part.problems.items()}
         self.inferred += part.inferred
@@ -52,12 +57,18 @@ class Scored:
 
 @dataclass(frozen=True)
 class Target:
-    """What one classifier needs of an image, and how the cache holds its answer."""
+    """What one runner needs of an image, and how the cache holds its answer."""
 
     recipe: Recipe
     size: tuple[int, int]
-    width: int
+    widths: dict[str, int]
     key_prefix: bytes
+
+    @cached_property
+    def resizing(self) -> tuple[object, ...]:
+        """The parts of the recipe that decide the resized image."""
+        others = ("name", "scale", "mean", "std", "channel_order")
+        return tuple(str(v) for key, v in self.recipe.to_plain().items() if key not in others)
 
 
 @dataclass(eq=False)
@@ -77,18 +88,18 @@ class _File(NamedTuple):
     row: int
     payload: bytes
     box: Floats | None
-    score_key: bytes
+    source_keys: list[bytes]
+    """Empty for a source that is not cached."""
     output_keys: list[bytes]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preparer:
-    """Prepares images for some classifiers. It holds no model, so any process can run it."""
+    """Prepares images for some runners. It holds no model, so any process can run it."""
 
     targets: tuple[Target, ...]
-    settings: AttributeSettings | None
-    score_names: tuple[str, ...]
-    score_prefix: bytes
+    sources: tuple[AttributeSource, ...]
+    source_prefixes: tuple[bytes | None, ...]
     at_least: int | None
     """The side to which a JPEG may be reduced while it is decoded."""
 
@@ -96,12 +107,15 @@ class Preparer:
         """Take every image as far as it goes without a model. Each is decoded at most once."""
         result = Scored(
             np.zeros(len(images), dtype=np.uint64),
-            [np.zeros((len(images), each.width), dtype=np.float32) for each in self.targets],
-            np.zeros((len(images), len(self.score_names))),
+            [
+                {name: np.zeros((len(images), width), "f") for name, width in each.widths.items()}
+                for each in self.targets
+            ],
+            [np.zeros((len(images), len(each.names))) for each in self.sources],
         )
         prepared = Prepared(result, [[] for _ in self.targets])
         for files in self._read(images, result):
-            known = cache.get(key for file in files for key in (file.score_key, *file.output_keys))
+            known = cache.get(k for file in files for k in (*file.source_keys, *file.output_keys))
             for file in files:
                 try:
                     self._prepare(file, known, prepared)
@@ -121,49 +135,38 @@ class Preparer:
             result.digests[row] = number = digest(payload)
             content = number.to_bytes(8, "big") + len(payload).to_bytes(4, "big")
             box = None if images.boxes is None else images.boxes[row]
-            score_key = self.score_prefix + content + (b"" if box is None else box.tobytes())
+            boxed = content + (b"" if box is None else box.tobytes())
+            source_keys = [prefix + boxed if prefix else b"" for prefix in self.source_prefixes]
             output_keys = [target.key_prefix + content for target in self.targets]
-            files.append(_File(row, payload, box, score_key, output_keys))
+            files.append(_File(row, payload, box, source_keys, output_keys))
             if sum(len(file.payload) for file in files) >= _BYTES_A_LOOKUP:
                 yield files
                 files = []
         yield files
 
     def _prepare(self, file: _File, known: Mapping[bytes, bytes], prepared: Prepared) -> None:
-        row, result, settings, photo = file.row, prepared.result, self.settings, None
-        stored = known.get(file.score_key)
-        unmeasured = settings is not None and (stored is None or bool(settings.functions))
-        if unmeasured or not all(key in known for key in file.output_keys):
-            photo = decode_photo(file.payload, at_least=self.at_least)
-        if settings is not None:
-            result.scores[row] = self._measure(photo, file.box, stored, settings)
-            if stored is None:
-                built_in = len(self.score_names) - len(settings.functions)
-                prepared.fresh[file.score_key] = result.scores[row, :built_in].tobytes()
+        row, result = file.row, prepared.result
+        lacking = any(key not in known for key in (*file.source_keys, *file.output_keys))
+        # One at a time, so that a large image's pixels are dropped before the next is decoded.
+        photos = [decode_photo(file.payload, at_least=self.at_least)] if lacking else []
+        for source, key, numbers in zip(
+            self.sources, file.source_keys, result.numbers, strict=True
+        ):
+            if key in known:
+                numbers[row] = np.frombuffer(known[key])
+                continue
+            numbers[row] = source.measure(photos, [file.box])[0]
+            if key:
+                prepared.fresh[key] = numbers[row].tobytes()
 
         views: dict[object, Pixels] = {}
         for index, (target, key) in enumerate(zip(self.targets, file.output_keys, strict=True)):
             if key in known:
-                result.outputs[index][row] = np.frombuffer(known[key], dtype=np.float32)
-            elif photo is not None:
-                recipe, size = target.recipe, target.size
-                way = (size, recipe.geometry, recipe.crop_fraction, recipe.filter, recipe.pad_value)
-                if way not in views:
-                    views[way] = recipe.resize(photo.pixels, size)
-                prepared.waiting[index].append((row, key, views[way]))
-
-    def _measure(
-        self,
-        photo: Photo | None,
-        box: Floats | None,
-        stored: bytes | None,
-        settings: AttributeSettings,
-    ) -> list[float]:
-        """Return one image's scores. Users' own functions may change, so they are never cached."""
-        if stored is None and photo is not None:
-            scores = measure_image(
-                photo.pixels, box=box, settings=settings, full_size=photo.full_size
-            )
-            return [scores[name] for name in self.score_names]
-        own = {} if photo is None else measure_functions(photo.pixels, settings)
-        return [*np.frombuffer(stored or b"").tolist(), *own.values()]
+                values = np.frombuffer(known[key], dtype=np.float32)
+                for name, width in target.widths.items():
+                    result.outputs[index][name][row], values = values[:width], values[width:]
+                continue
+            way = (target.size, target.resizing)
+            if way not in views:
+                views[way] = target.recipe.resize(photos[0].pixels, target.size)
+            prepared.waiting[index].append((row, key, views[way]))

@@ -7,6 +7,7 @@ from typing import cast
 
 from ifef.audit.report import Report
 from ifef.core.arrays import Pixels
+from ifef.core.evidence.options import RunOptions
 from ifef.data.attributes.measure import DEFAULT_BY, AttributeSettings
 from ifef.workflows.arguments import as_names
 from ifef.workflows.audit.criteria import Criteria, cluster_column
@@ -70,11 +71,8 @@ def audit_model(
         class_map=class_map,
         preprocess=preprocess,
         output=output,
-        provider=provider,
         gated=gated,
-        cache=cache,
-        fast_decode=fast_decode,
-        ray=ray,
+        run=RunOptions(provider=provider, cache=cache, fast_decode=fast_decode, ray=ray),
         embeddings=embeddings or criteria.needs_embeddings,
         feature_tensor=feature_tensor,
         attribute_settings=settings,
@@ -84,9 +82,7 @@ def audit_model(
     criteria.check_images(subject.dataset.files, source=subject.dataset.location)
     cluster = cluster_column(cluster, subject.dataset, by=by, source=f"The metadata of {data}")
     evidence = replace(collect_evidence(subject, by=by), cluster=cluster)
-    evidence = with_provenance(
-        evidence, command=command, seed=seed, attribute_settings=settings.thresholds
-    )
+    evidence = with_provenance(evidence, command=command)
     if criteria.policy.needs("timing"):
         from ifef.inference.timing.speed import with_speed
 

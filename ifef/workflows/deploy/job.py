@@ -13,10 +13,9 @@ from ifef.audit.report import Samples
 from ifef.audit.variants import Build, Deployment, Variant, assess, non_finite_warnings, recommend
 from ifef.core.errors import InputError
 from ifef.core.evidence.evidence import Evidence
+from ifef.core.evidence.options import RunOptions
 from ifef.core.evidence.predictions import predicted_classes
 from ifef.core.formatting import listing, points
-from ifef.core.progress import track
-from ifef.core.storage.cache import open_cache
 from ifef.core.storage.records import to_plain
 from ifef.data.attributes.measure import DEFAULT_BY
 from ifef.data.datasets import Dataset
@@ -26,7 +25,7 @@ from ifef.inference.classifier import Classifier
 from ifef.inference.model.precision import stored_precision
 from ifef.inference.provenance import run_with
 from ifef.inference.runtime.providers import resolve_provider
-from ifef.inference.scoring.pipeline import Pipeline, gather
+from ifef.inference.scoring.pipeline import score_dataset
 from ifef.inference.timing.rounds import NOISY
 from ifef.inference.timing.speed import Speed, measure_speeds, record_speed
 from ifef.workflows.arguments import as_names
@@ -83,9 +82,8 @@ def audit_deployment(
         class_map=class_map,
         preprocess=preprocess,
         output=output,
-        provider=provider,
         gated=gate or policy is not None,
-        cache=cache,
+        run=RunOptions(provider=provider, cache=cache),
         seed=seed,
     )
     subject = open_model_on_dataset(model, data, options)
@@ -107,7 +105,7 @@ def audit_deployment(
         ]
         # A variant that is the reference itself is scored and timed once.
         distinct = list(dict.fromkeys(built.classifier for built in builds))
-        scored = [evidence, *_score(distinct[1:], subject.dataset, evidence, cache=cache)]
+        scored = [evidence, *_score(distinct[1:], subject.dataset, evidence, options.run)]
         speeds = measure_speeds(distinct)
         reference, *results = (
             _judged(built, scored[at], speeds[at], evidence, rules, folder)
@@ -153,7 +151,7 @@ def _policy(name: str | Path | None, by: Sequence[str]) -> Policy:
 
 
 def _score(
-    classifiers: Sequence[Classifier], dataset: Dataset, reference: Evidence, *, cache: bool
+    classifiers: Sequence[Classifier], dataset: Dataset, reference: Evidence, options: RunOptions
 ) -> list[Evidence]:
     """Run the variants on exactly the reference's rows, decoding each image once for all."""
     if not classifiers:
@@ -161,10 +159,7 @@ def _score(
     table = reference.predictions
     position = {file: row for row, file in enumerate(dataset.files)}
     rows = np.array([position[file] for file in np.asarray(table.files)])
-    with open_cache(cache) as store, track("Scoring the variants", len(rows)) as advance:
-        scored = gather(
-            Pipeline(classifiers, dataset, cache=store).stream(rows), len(rows), advance
-        )
+    scored = score_dataset(classifiers, dataset.take(rows), options, title="Scoring the variants")
     if changed := sorted({*scored.problems, *np.flatnonzero(scored.digests != table.digests)}):
         raise InputError(
             f"{dataset.path(rows[changed[0]])} changed or became unreadable during the run.",
@@ -172,7 +167,7 @@ def _score(
         )
     results = []
     for classifier, outputs in zip(classifiers, scored.outputs, strict=True):
-        probabilities = classifier.merge(outputs)
+        probabilities = classifier.merge(outputs["probabilities"])
         run = run_with(classifier, replace(reference.run, timings_s={}))
         rescored = replace(
             table, probabilities=probabilities, y_pred=predicted_classes(probabilities)

@@ -41,7 +41,7 @@ def explain(
             f"--explain-samples is {per_cell}.", "Give at least 1, or use --no-explain."
         )
     results = Results({"per_cell": per_cell, "seed": seed, "feature_tensor": feature_tensor})
-    with results.attempt("Explaining"), open_cache(subject.options.cache) as cache:
+    with results.attempt("Explaining"), open_cache(subject.options.run.cache) as cache:
         album = AuditImages(subject, evidence)
         plan = make_plan(evidence, per_cell=per_cell, seed=seed)
         results.settings["n"] = len(plan.sample)

@@ -15,7 +15,7 @@ from ifef.data.attributes.image_stats import VIEW
 from ifef.data.images.decode import UnreadableImageError, decode_photo
 from ifef.data.images.segmentation import segment
 from ifef.inference.saliency.explainer import Explainer, open_explainer
-from ifef.inference.scoring.pipeline import classifier_key
+from ifef.inference.scoring.pipeline import runner_key
 from ifef.workflows.scoring import ModelOnDataset
 
 _explainers: WeakKeyDictionary[ModelOnDataset, dict[str | None, Explainer]] = WeakKeyDictionary()
@@ -74,7 +74,7 @@ class AuditImages:
         if digests is not None and digest(payload) != int(digests[row]):
             raise UnreadableImageError("it changed during the audit", dataset.path(place))
         least = max(VIEW, classifier.recipe.least_side(classifier.size))
-        fast = rough or self.subject.options.fast_decode
+        fast = rough or self.subject.options.run.fast_decode
         return decode_photo(payload, at_least=least if fast else None).pixels
 
     def specimen(self, row: int) -> MaskedImage:
@@ -96,8 +96,8 @@ class AuditImages:
     def model_key(self) -> bytes:
         """Return a cache key for all that turns a file into class scores."""
         classifier = self.subject.classifier
-        fast = self.subject.options.fast_decode
-        return cache_key(classifier_key(classifier), classifier.targets, fast)
+        fast = self.subject.options.run.fast_decode
+        return cache_key(runner_key(classifier), classifier.targets, fast)
 
     def regions_key(self, rows: Ints) -> bytes:
         """Return a cache key for the rows' boxes and the content of their masks."""

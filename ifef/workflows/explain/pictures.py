@@ -44,7 +44,7 @@ def take_pictures(
     keys = {row: prefix + digests[row].tobytes() for row in drawn}
     failures: dict[int, str] = {}
 
-    with open_cache(subject.options.cache and table.digests is not None) as cache:
+    with open_cache(subject.options.run.cache and table.digests is not None) as cache:
         known = cache.get(keys.values())
         missing = {row for row in drawn if keys[row] not in known}
         heat = None

@@ -42,6 +42,8 @@ def mitigate_audit(
     tolerance: float | None = None,
     model: str | Path | None = None,
     data: str | Path | None = None,
+    provider: str | None = None,
+    cache: bool = True,
     seed: int = 0,
 ) -> Mitigation:
     """Fit a post-processor on half of an audit, or on the audit ``fit_on``, and test the rest.
@@ -52,7 +54,7 @@ def mitigate_audit(
     spec = METHODS[name]
     constraint, tolerance = _settle(name, constraint, tolerance)
     evidence = load_evidence(audit)
-    audited = AuditedModel(evidence, model, data)
+    audited = AuditedModel(evidence, model, data, cache, provider)
     if out is not None:
         _check_out(Path(out), model or evidence.run.model, patched=spec.needs_embeddings)
     by = evidence.by if by is None else as_names(by)

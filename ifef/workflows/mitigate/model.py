@@ -12,7 +12,6 @@ from ifef.core.evidence.evidence import Evidence
 from ifef.core.evidence.predictions import Predictions, predicted_classes
 from ifef.core.formatting import counted
 from ifef.core.progress import log
-from ifef.data.images.recipes import Recipe
 from ifef.inference.classifier import open_classifier
 from ifef.inference.graphs.features import FEATURES, pool_features
 from ifef.inference.model.file import load_model
@@ -23,10 +22,9 @@ from ifef.mitigation.problem import Patchable
 from ifef.mitigation.result import Patch
 from ifef.workflows.scoring import (
     ModelOnDataset,
-    ModelOptions,
     collect_evidence,
-    open_model_on_dataset,
 )
+from ifef.workflows.scoring.reopening import reopen
 
 _CHECKED_IMAGES = 32
 _TOLERANCE = 0.01
@@ -40,6 +38,8 @@ class AuditedModel:
     evidence: Evidence
     model: str | Path | None = None
     data: str | Path | None = None
+    cache: bool = True
+    provider: str | None = None
 
     @cached_property
     def subject(self) -> ModelOnDataset:
@@ -54,19 +54,9 @@ class AuditedModel:
             raise InputError(f"the photos are not at {data}; give their place with --data")
         if load_model(model).sha256 != run.model_sha256:
             raise InputError(f"{model} is not the model that was audited; give that with --model")
-        flags = dict(zip(run.command, run.command[1:], strict=False))
-        merged = "--class-map" in flags
-        options = ModelOptions(
-            classes=flags.get("--classes") if merged else self.evidence.predictions.classes,
-            class_map=flags.get("--class-map"),
-            preprocess=Recipe.from_plain(run.preprocess, source="The audit's recipe"),
-            output=flags.get("--output"),
-            feature_tensor=flags.get("--feature-tensor"),
-            fast_decode="--fast-decode" in run.command,
-            embeddings=True,
-            check_sanity=False,
+        subject = reopen(
+            self.evidence, model, data, embeddings=True, cache=self.cache, provider=self.provider
         )
-        subject = open_model_on_dataset(model, data, options)
         if subject.classifier.classes != self.evidence.predictions.classes:
             raise InputError("the model's classes are no longer the audit's; audit it again")
         return subject

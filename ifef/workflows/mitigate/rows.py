@@ -67,7 +67,7 @@ def divide_rows(
                 f"The report leaves out {counted(seen.sum(), 'row')} that --fit-on shares."
             )
         table = table_of(audited)
-        fitted = source = table_of(AuditedModel(other, audited.model))
+        fitted = source = table_of(replace(audited, evidence=other, data=None))
     return FitAndHoldout(
         fitted=fitted,
         attributes=tuple(Attribute.of(source, name) for name in by),

@@ -6,32 +6,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from ifef.core.arrays import Bools, Ints
+from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.errors import InputError
+from ifef.core.evidence.columns import Categorical
 from ifef.core.evidence.evidence import Evidence, Run, Skipped
-from ifef.core.evidence.predictions import NO_PREDICTION, Predictions, predicted_classes
+from ifef.core.evidence.predictions import NO_PREDICTION, Predictions
 from ifef.core.formatting import counted, listing, suggestion
-from ifef.core.parallel import slices
-from ifef.core.progress import log, track
-from ifef.core.storage.cache import open_cache
-from ifef.core.storage.matrices import new_matrix
+from ifef.core.progress import log
+from ifef.core.storage.matrices import take_rows
 from ifef.data.attributes.measure import (
     DEFAULT_BY,
     attribute_names,
     attribute_warnings,
-    derive_attributes,
-    score_names,
 )
+from ifef.data.attributes.sources import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.images.duplicates import duplicate_warnings
 from ifef.inference.autoconfig.sanity import find_reordering, measure_skill
 from ifef.inference.provenance import run_with
-from ifef.inference.scoring.pipeline import Pipeline, Scored, gather
+from ifef.inference.scoring.pipeline import Scored, score_dataset
 from ifef.workflows.provenance import now
 from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions
 from ifef.workflows.scoring.sanity_checks import check_predictions
 
-_VALUES_AT_ONCE = 1 << 22
 _LARGE_SIDE = 1500
 """From this shorter side on, a photo takes longer to decode and shrink than a small model runs."""
 
@@ -42,20 +39,13 @@ def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY)
     dataset = subject.dataset.spelt_as(by)
     _check_attributes(by, dataset, subject.options)
     run = _describe(subject)
-    if subject.options.ray is None:
-        scored = _score_here(subject)
+    options, sources = subject.options.run, subject.options.sources(dataset)
+    if options.ray is None:
+        scored = score_dataset([subject.classifier], dataset, options, sources=sources)
     else:
         from ifef.inference.scoring.ray import score_on_cluster
 
-        scored, workers = score_on_cluster(
-            subject.options.ray,
-            subject.classifier,
-            dataset,
-            provider=subject.options.provider,
-            settings=subject.options.attribute_settings,
-            fast_decode=subject.options.fast_decode,
-            cache=subject.options.cache,
-        )
+        scored, workers = score_on_cluster(subject.classifier, dataset, options, sources)
         run = replace(run, **workers)
 
     unread = sorted(scored.problems)
@@ -85,8 +75,10 @@ def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY)
             f"leaves {int(keep.sum()):,}."
         )
 
-    predictions = _table(subject, dataset, scored, keep)
-    if subject.options.fast_decode:
+    outputs = {name: take_rows(matrix, keep) for name, matrix in scored.outputs[0].items()}
+    images = image_table(dataset, scored, sources, keep)
+    (predictions,) = subject.classifier.tables(outputs, images).values()
+    if options.fast_decode:
         notes.append("Large JPEGs were decoded at a reduced size, which moves scores a little.")
     elif scored.inferred and np.median(predictions.scores["resolution"]) >= _LARGE_SIDE:
         log.info("These photos are large. If they are JPEGs, --fast-decode saves most of the time.")
@@ -98,6 +90,10 @@ def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY)
         predictions=predictions,
         by=tuple(by),
         run=replace(run, timings_s=timings),
+        model_spec=subject.classifier.spec(subject.labels, subject.options.feature_tensor),
+        run_options=options,
+        data_spec=dataset.spec,
+        doubts=(*dataset.doubts, *subject.doubts),
         skipped=(*dataset.skipped, *skipped),
         left_out=left_out,
         notes=tuple(notes),
@@ -106,8 +102,8 @@ def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY)
 
 
 def _check_attributes(by: Sequence[str], dataset: Dataset, options: ModelOptions) -> None:
-    settings, boxes = options.attribute_settings, dataset.boxes is not None
-    known = [*dataset.attributes, *dataset.scores, *attribute_names(boxes=boxes, settings=settings)]
+    settings = options.attribute_settings
+    known = dataset.column_names(settings)
     if taken := [name for name in settings.functions if known.count(name) > 1]:
         raise InputError(
             f"The metadata of {dataset.location} already has the column {listing(taken)}.",
@@ -128,20 +124,6 @@ def _check_attributes(by: Sequence[str], dataset: Dataset, options: ModelOptions
         )
 
 
-def _score_here(subject: ModelOnDataset) -> Scored:
-    options, total = subject.options, len(subject.dataset)
-    with open_cache(options.cache) as cache, track("Running the model", total) as advance:
-        pipeline = Pipeline(
-            [subject.classifier],
-            subject.dataset,
-            settings=options.attribute_settings,
-            fast_decode=options.fast_decode,
-            cache=cache,
-        )
-        pipeline.check_room()
-        return gather(pipeline.stream(np.arange(total)), total, advance)
-
-
 def _describe(subject: ModelOnDataset) -> Run:
     run = Run(
         created=now(),
@@ -149,6 +131,7 @@ def _describe(subject: ModelOnDataset) -> Run:
         data=subject.dataset.location,
         preprocess_source=subject.preprocess_source,
         class_source=subject.class_source,
+        attribute_settings=subject.options.attribute_settings.thresholds,
     )
     return run_with(subject.classifier, run)
 
@@ -158,30 +141,25 @@ def _learned_from(subject: ModelOnDataset, digests: Ints) -> Bools:
     return np.isin(digests, np.array(metadata.training_digests if metadata else (), np.uint64))
 
 
-def _table(subject: ModelOnDataset, dataset: Dataset, scored: Scored, keep: Bools) -> Predictions:
-    classifier, settings = subject.classifier, subject.options.attribute_settings
-    rows, count = np.flatnonzero(keep), classifier.output.count
-    dataset = dataset if keep.all() else dataset.take(rows)
-    y_pred = np.empty(len(rows), dtype=np.int32)
-    probabilities = new_matrix(len(rows), len(classifier.classes))
-    embeddings = new_matrix(len(rows), classifier.feature_count)
-    (outputs,) = scored.outputs
-    for piece in slices(len(rows), max(1, _VALUES_AT_ONCE // outputs.shape[1])):
-        block = outputs[rows[piece]]
-        probabilities[piece] = classifier.merge(block[:, :count])
-        y_pred[piece], embeddings[piece] = predicted_classes(probabilities[piece]), block[:, count:]
-    names = score_names(boxes=dataset.boxes is not None, settings=settings)
-    scores = {name: scored.scores[rows, column] for column, name in enumerate(names)}
+def image_table(
+    dataset: Dataset, scored: Scored, sources: Sequence[AttributeSource], keep: Bools
+) -> Predictions:
+    """Return the kept images with their labels and every column, but with no predictions."""
+    dataset = dataset if keep.all() else dataset.take(keep)
+    numbers: dict[str, Floats] = {}
+    attributes: dict[str, Categorical] = {}
+    for source, matrix in zip(sources, scored.numbers, strict=True):
+        own = {name: matrix[keep, column] for column, name in enumerate(source.names)}
+        numbers |= own
+        attributes |= source.attributes(own)
     return Predictions(
-        classes=classifier.classes,
+        classes=dataset.labels.levels,
         y_true=dataset.labels.codes,
-        y_pred=y_pred,
-        probabilities=probabilities,
-        attributes={**derive_attributes(scores, settings), **dataset.attributes},
-        scores={**scores, **dataset.scores},
+        y_pred=np.full(len(dataset), NO_PREDICTION),
+        attributes={**attributes, **dataset.attributes},
+        scores={**numbers, **dataset.scores},
         files=dataset.files,
-        digests=scored.digests[rows],
-        embeddings=None if classifier.features is None else embeddings,
+        digests=scored.digests[keep],
     )
 
 

@@ -1,11 +1,14 @@
 """What an audit examines: a model and a dataset, and how the one is run on the other."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
+from ifef.core.evidence.options import RunOptions
 from ifef.core.storage.cache import open_cache
 from ifef.data.attributes.measure import DEFAULT_SETTINGS, AttributeSettings
+from ifef.data.attributes.sources import AttributeSource, attribute_sources
 from ifef.data.datasets import Dataset
 from ifef.data.images.recipes import Recipe
 from ifef.inference.autoconfig.class_order import Matching
@@ -25,18 +28,20 @@ class ModelOptions:
     class_map: str | Path | None = None
     preprocess: str | Path | Recipe | None = None
     output: str | None = None
-    provider: str = "auto"
+    data_spec: DataSpec = DEFAULT_DATA_SPEC
     gated: bool = False
     """Under a gate, a recipe or a class order that stays in doubt is an error."""
-    cache: bool = True
-    fast_decode: bool = False
-    ray: str | None = None
+    run: RunOptions = field(default_factory=RunOptions)
     embeddings: bool = False
     feature_tensor: str | None = None
     attribute_settings: AttributeSettings = DEFAULT_SETTINGS
     seed: int = 0
     check_sanity: bool = True
     """Whether a model near chance, or in another class order, is an error and not a result."""
+
+    def sources(self, dataset: Dataset) -> tuple[AttributeSource, ...]:
+        """Return what is measured on each of a dataset's images, the built-in source first."""
+        return attribute_sources(self.attribute_settings, boxes=dataset.boxes is not None)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,10 +52,14 @@ class ModelOnDataset:
     dataset: Dataset
     """Its labels' levels are the classifier's classes."""
     options: ModelOptions
+    labels: Mapping[str, int]
+    """The class that each of the dataset's own labels stands for."""
     preprocess_source: str
     class_source: str
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    """What a gate would have stopped at. They block a pass in a later one."""
     opening_s: float = 0.0
 
 
@@ -63,7 +72,7 @@ def search_recipes(
     first_sample: int = FIRST_SAMPLE,
 ) -> SearchResult | None:
     """Try each recipe with each class order on a sample, through the cache."""
-    with open_cache(options.cache) as cache:
+    with open_cache(options.run.cache) as cache:
         return run_trials(
             classifier,
             dataset,
@@ -71,7 +80,7 @@ def search_recipes(
             matchings,
             cache=cache,
             seed=options.seed,
-            fast_decode=options.fast_decode,
-            settings=replace(options.attribute_settings, functions={}) if options.cache else None,
+            fast_decode=options.run.fast_decode,
+            sources=options.sources(dataset)[:1] if options.run.cache else (),
             first_sample=first_sample,
         )

@@ -36,19 +36,21 @@ def open_model_on_dataset(
     """Open a model and a dataset, and work out how the one is to be run on the other."""
     started, options = time.perf_counter(), options or ModelOptions()
     loaded = load_model(model)
-    if options.ray is not None:
+    if options.run.ray is not None:
         from ifef.inference.scoring.ray.connection import check_address
 
-        check_address(options.ray)
-    dataset = data if isinstance(data, Dataset) else open_dataset(data)
+        check_address(options.run.ray)
+    dataset = data if isinstance(data, Dataset) else open_dataset(data, options.data_spec)
+    if options.gated:
+        dataset.refuse_doubts()
     recipe, recipe_source = _stated_recipe(loaded, options)
     class_map = None if options.class_map is None else read_class_map(options.class_map)
     classifier = open_classifier(
         loaded,
         # A cluster's head node only tries a sample, and often has no GPU.
         provider="auto"
-        if options.ray not in (None, "local") and options.provider != "cpu"
-        else options.provider,
+        if options.run.ray not in (None, "local") and options.run.provider != "cpu"
+        else options.run.provider,
         recipe=recipe,
         output=options.output,
         embeddings=options.embeddings,
@@ -78,8 +80,9 @@ def open_model_on_dataset(
             classes=matching.classes,
             targets=matching.targets,
         ),
-        dataset=_relabelled(dataset, matching),
+        dataset=relabelled(dataset, matching),
         options=options,
+        labels=matching.labels,
         preprocess_source=recipe_source,
         class_source=matching.source,
     )
@@ -126,7 +129,8 @@ def _stated_names(classifier: Classifier, options: ModelOptions) -> Names | None
     return declared_names(classifier.model)
 
 
-def _relabelled(dataset: Dataset, matching: Matching) -> Dataset:
+def relabelled(dataset: Dataset, matching: Matching) -> Dataset:
+    """Return the dataset with the model's classes as its labels' levels."""
     codes = np.array([matching.labels.get(label, 0) for label in dataset.labels.levels], np.int32)
     names = {label: matching.classes[code] for label, code in matching.labels.items()}
     return replace(
@@ -157,7 +161,7 @@ def _assumptions(subject: ModelOnDataset, *, guessed_order: bool) -> tuple[str, 
         notes.append(f"The scores come from the output {classifier.output.name!r}.")
     if classifier.output.kind == "sigmoids" and classifier.output.width > 1:
         notes.append("The model gives each class its own sigmoid. They are scaled to sum to 1.")
-    here = classifier.provider == "cpu" and subject.options.ray in (None, "local")
+    here = classifier.provider == "cpu" and subject.options.run.ray in (None, "local")
     if here and may_saturate(classifier.model.outline):
         notes.append(
             "This processor lacks VNNI, so the model's int8 sums can saturate. Its accuracy may "

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from ifef.audit.report import build_report
 from ifef.core.errors import InputError
 from ifef.core.evidence.evidence import Evidence, Run
+from ifef.core.evidence.options import RunOptions
 from ifef.core.progress import log
 from ifef.core.storage.folders import write_folder
 from ifef.core.storage.records import read_record, to_json
@@ -104,7 +105,9 @@ class Runner:
         from ifef.workflows.explain import explain
         from ifef.workflows.scoring import ModelOptions, open_model_on_dataset
 
-        options = ModelOptions(check_sanity=False, cache=self.trainer.settings.cache)
+        options = ModelOptions(
+            check_sanity=False, run=RunOptions(cache=self.trainer.settings.cache)
+        )
         subject = open_model_on_dataset(folder / _MODEL, self.protocol.location, options)
         # Every method is explained on the same sample for one seed.
         found = explain(subject, evidence, per_cell=self.explain_samples, seed=evidence.run.seed)

@@ -11,8 +11,9 @@ import pytest
 from ifef.core.errors import InputError, UnavailableError
 from ifef.inference.scoring.ray.connection import check_address
 from ifef.inference.scoring.ray.scheduling import find_seats
-from ifef.workflows.scoring import ModelOptions, collect_evidence, open_model_on_dataset
+from ifef.workflows.scoring import collect_evidence, open_model_on_dataset
 from tests.colour_models import TWELVE, write_model, write_patches
+from tests.model_options import model_options
 from tests.ray_cluster import (
     free_port,
     guarded_environment,
@@ -72,7 +73,7 @@ def test_no_row_is_lost_or_doubled_when_a_node_is_killed(tmp_path):
     (data / "c/broken.png").write_bytes(b"")
     model = write_model(tmp_path / "m.onnx", colours=TWELVE, external="m.data")
     alone = collect_evidence(
-        open_model_on_dataset(model, data, ModelOptions(preprocess="unit", cache=False))
+        open_model_on_dataset(model, data, model_options(preprocess="unit", cache=False))
     )
     env = guarded_environment(tmp_path) | {"IFEF_CACHE_DIR": str(tmp_path / "cache")}
 

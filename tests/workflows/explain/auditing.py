@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from ifef.workflows.explain import explain
-from ifef.workflows.scoring import ModelOptions, collect_evidence, open_model_on_dataset
+from ifef.workflows.scoring import collect_evidence, open_model_on_dataset
+from tests.model_options import model_options
 
 
 def opened(model, folder, **options):
@@ -14,7 +15,7 @@ def opened(model, folder, **options):
         "check_sanity": False,
         "cache": False,
     } | options
-    subject = open_model_on_dataset(model, folder, ModelOptions(**options))
+    subject = open_model_on_dataset(model, folder, model_options(**options))
     return subject, collect_evidence(subject)
 
 

@@ -22,8 +22,9 @@ from ifef.data.attributes.measure import AttributeSettings
 from ifef.inference.classifier import Classifier
 from ifef.inference.model.metadata import ModelMetadata, stamp
 from ifef.inference.scoring import pipeline, preparing
-from ifef.workflows.scoring import ModelOptions, collect_evidence, collecting, open_model_on_dataset
+from ifef.workflows.scoring import collect_evidence, collecting, open_model_on_dataset
 from tests.colour_models import COLOURS, TWELVE, expected, write_model, write_patches
+from tests.model_options import model_options
 
 
 @pytest.fixture
@@ -40,10 +41,10 @@ def model(tmp_path):
 @pytest.fixture
 def inferred(monkeypatch):
     """Returns how many images have gone through a model since it was last called."""
-    sizes, score = [], Classifier.score
+    sizes, score = [], Classifier.outputs
     # The trial for pairs runs drawn images, which are no part of the data.
     monkeypatch.setattr("ifef.inference.classifier._can_pair", lambda *_: True)
-    monkeypatch.setattr(Classifier, "score", lambda self, x: sizes.append(len(x)) or score(self, x))
+    monkeypatch.setattr(Classifier, "outputs", lambda self, x: sizes.append(len(x)) or score(self, x))
 
     def count():
         total = sum(sizes)
@@ -54,7 +55,7 @@ def inferred(monkeypatch):
 
 
 def audit(model, data, by=("lighting",), **options):
-    subject = open_model_on_dataset(model, data, ModelOptions(**{"preprocess": "unit", **options}))
+    subject = open_model_on_dataset(model, data, model_options(**{"preprocess": "unit", **options}))
     return collect_evidence(subject, by=by)
 
 
@@ -108,14 +109,14 @@ def test_decoding_processes_give_the_same_rows_and_use_the_cache(
 
 
 def test_a_decoding_process_that_dies_stops_the_audit(model, data, in_processes, monkeypatch):
-    score = Classifier.score
+    score = Classifier.outputs
 
     def kill_and_score(*given):
         for process in in_processes():
             process.kill()
         return score(*given)
 
-    monkeypatch.setattr(Classifier, "score", kill_and_score)
+    monkeypatch.setattr(Classifier, "outputs", kill_and_score)
 
     with pytest.raises(UnavailableError, match="decoding process failed"):
         audit(model, data)

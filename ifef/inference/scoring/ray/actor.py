@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from ifef.core.errors import InputError
+from ifef.core.evidence.options import ModelSpec, RunOptions
 from ifef.core.progress import track
 from ifef.core.storage.cache import open_cache
-from ifef.data.attributes.measure import AttributeSettings
+from ifef.data.attributes.sources import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.datasets.locations import is_url
-from ifef.data.images.recipes import Recipe
-from ifef.inference.classifier import open_classifier
+from ifef.inference.classifier import reopen_classifier
 from ifef.inference.machine import hardware, versions
 from ifef.inference.model.file import load_model
 from ifef.inference.scoring.pipeline import Pipeline, Scored, gather
@@ -28,14 +28,10 @@ class Job:
 
     model_files: Mapping[str, bytes]
     """By their paths inside the model's folder, the ONNX file first."""
-    provider: str
-    precision: str
-    recipe: Recipe
-    output: str
-    features: str | None
-    settings: AttributeSettings
-    fast_decode: bool
-    cache: bool
+    spec: ModelSpec
+    options: RunOptions
+    embeddings: bool
+    sources: tuple[AttributeSource, ...]
     variables: Mapping[str, str]
     """Environment variables to set first."""
 
@@ -50,14 +46,11 @@ class Scorer:
             for name, content in job.model_files.items():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_bytes(content)
-            self._classifier = open_classifier(
+            self._classifier = reopen_classifier(
                 load_model(Path(folder, next(iter(job.model_files)))),
-                provider=job.provider,
-                precision=job.precision,
-                recipe=job.recipe,
-                output=job.output,
-                embeddings=job.features is not None,
-                feature_tensor=job.features,
+                job.spec,
+                provider=job.options.provider,
+                embeddings=job.embeddings,
             )
         self._job, self._threads = replace(job, model_files={}), threads
         session = self._classifier.session
@@ -74,15 +67,19 @@ class Scorer:
         if not is_url(shard.location) and not Path(shard.location).is_dir():
             raise InputError(
                 f"A node of the Ray cluster has no folder {shard.location}.",
-                "Mount it at that path on every node, or give --data a URL such as s3://bucket/test.",
+                "Mount it at that path on every node, or give --data a URL such as "
+                "s3://bucket/test.",
             )
         job = self._job
-        with open_cache(job.cache) as cache, track("Running the model", len(shard)) as advance:
+        with (
+            open_cache(job.options.cache) as cache,
+            track("Running the model", len(shard)) as advance,
+        ):
             pipeline = Pipeline(
                 [self._classifier],
                 shard,
-                settings=job.settings,
-                fast_decode=job.fast_decode,
+                sources=job.sources,
+                fast_decode=job.options.fast_decode,
                 cache=cache,
             )
             parts = pipeline.stream(np.arange(len(shard)), threads=self._threads)

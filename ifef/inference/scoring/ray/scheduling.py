@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from ifef.core.errors import IfefError, UnavailableError
+from ifef.core.evidence.options import RunOptions
 from ifef.core.parallel import slices
 from ifef.core.progress import log, track
-from ifef.data.attributes.measure import AttributeSettings
+from ifef.data.attributes.sources import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.datasets.locations import is_url
 from ifef.inference.classifier import Classifier
@@ -56,17 +57,13 @@ def find_seats(nodes: Iterable[Mapping[str, Any]], *, on_gpus: bool) -> list[Sea
 
 
 def score_on_cluster(
-    address: str,
     classifier: Classifier,
     dataset: Dataset,
-    *,
-    provider: str,
-    settings: AttributeSettings,
-    fast_decode: bool,
-    cache: bool,
+    options: RunOptions,
+    sources: Sequence[AttributeSource],
 ) -> tuple[Scored, dict[str, Any]]:
     """Score a whole dataset. Also return the fields of ``Run`` that describe the actors."""
-    model = classifier.model
+    model, address, provider = classifier.model, options.ray or LOCAL, options.provider
     location = (
         dataset.location if is_url(dataset.location) else str(Path(dataset.location).absolute())
     )
@@ -85,14 +82,10 @@ def score_on_cluster(
                 file.relative_to(model.path.parent).as_posix(): file.read_bytes()
                 for file in (model.path, *model.external_files)
             },
-            provider=provider if on_gpus else "cpu",
-            precision=classifier.precision,
-            recipe=classifier.recipe,
-            output=classifier.output.name,
-            features=classifier.features,
-            settings=settings,
-            fast_decode=fast_decode,
-            cache=cache,
+            spec=classifier.spec({}, classifier.features),
+            options=replace(options, provider=provider if on_gpus else "cpu"),
+            embeddings=classifier.features is not None,
+            sources=tuple(sources),
             variables=homes if address == LOCAL else {},
         )
         crew = _Crew(ray, job, dataset, on_gpus=on_gpus)
