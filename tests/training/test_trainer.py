@@ -1,3 +1,4 @@
+import mmap
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -6,6 +7,7 @@ import pytest
 
 from ifef import InputError, UnavailableError
 from ifef.core.progress import shown_on
+from ifef.core.storage import matrices
 from ifef.training import trainer as trainer_module
 from ifef.training.data.augmentations import ORIGINAL, Augmentation
 from ifef.training.fitting import examples
@@ -119,14 +121,14 @@ def test_online_draws_new_copies_each_epoch_and_stores_none(fit, corpus, passes,
 
 
 def test_a_view_may_cover_some_photos_and_move_them_to_another_group(trainer, corpus, monkeypatch):
-    monkeypatch.setattr(examples, "_MOST_IN_MEMORY", 0)
+    monkeypatch.setattr(matrices, "_MOST_BYTES_IN_MEMORY", 0)
     photos, rows = corpus.train, np.array([5, 60])
     moved = np.full(len(photos), 3)
     black = Augmentation(name="black", edit=lambda image, *_: image * 0, rows=rows, groups=moved)
 
     found = examples.encode(trainer._trunk(BASELINE), photos, [ORIGINAL, black], seed=0)
 
-    assert isinstance(found.features, np.memmap)
+    assert isinstance(found.features.base, mmap.mmap)
     assert (found.rows[-2:].tolist(), found.cells[-2:].tolist()) == ([5, 60], [3, 7])
     assert np.array_equal(found.features[-1], found.features[-2])
     assert not np.array_equal(found.features[5], found.features[-2])

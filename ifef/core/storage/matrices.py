@@ -1,10 +1,12 @@
 """Room for a matrix with a row an image, which may be larger than the memory."""
 
+import math
 import mmap
 import os
 import tempfile
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ifef.core.arrays import Bools, Floats
 from ifef.core.errors import UnavailableError
@@ -12,21 +14,21 @@ from ifef.core.errors import UnavailableError
 _MOST_BYTES_IN_MEMORY = 256 << 20
 
 
-def new_matrix(rows: int, width: int) -> Floats:
-    """Return float32 zeros. A large matrix lies in a nameless file, which goes when it does.
+def new_matrix(*shape: int, dtype: DTypeLike = np.float32) -> Floats:
+    """Return zeros. A large matrix lies in a nameless file, which goes when it does.
 
     The system then keeps in memory only as much of it as there is room for.
     """
-    size = rows * width * np.dtype(np.float32).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     if size <= _MOST_BYTES_IN_MEMORY:
-        return np.zeros((rows, width), dtype=np.float32)
+        return np.zeros(shape, dtype)
     try:
         with tempfile.TemporaryFile(prefix="ifef-") as file:
             file.truncate(size)
             # A mapped file that finds the disk full later would kill the process without a word.
             if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(file.fileno(), 0, size)
-            return np.ndarray((rows, width), np.float32, mmap.mmap(file.fileno(), size))
+            return np.ndarray(shape, dtype, mmap.mmap(file.fileno(), size))
     except OSError as error:
         raise UnavailableError(
             f"Cannot keep {size / 1e9:.1f} GB of scores in {tempfile.gettempdir()}: "

@@ -1,11 +1,8 @@
 """Training examples: the trunk's activations for each view of each photo."""
 
-import math
-import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -13,12 +10,11 @@ from ifef.core.arrays import Floats, Ints
 from ifef.core.parallel import available_cores, in_threads, slices
 from ifef.core.progress import track
 from ifef.core.storage.cache import cache_key
-from ifef.core.storage.files import writing_to
+from ifef.core.storage.matrices import new_matrix
 from ifef.training.data.augmentations import Augmentation
 from ifef.training.data.images import Photos
 from ifef.training.network.trunk import Trunk
 
-_MOST_IN_MEMORY = 2**30
 _READ_AT_ONCE = 500
 _CHUNK = 32
 """Photos a task, and so the most work that a kill loses on each core."""
@@ -64,7 +60,7 @@ def encode(
         ]
     )
     examples = Examples(
-        features=_allocate((len(rows), *trunk.shape), trunk),
+        features=new_matrix(len(rows), *trunk.shape, dtype=trunk.dtype),
         labels=photos.labels[rows],
         groups=groups,
         cells=photos.labels[rows] * len(photos.group_names) + groups,
@@ -115,16 +111,3 @@ def _name(trunk: Trunk, view: Augmentation, seed: int, epoch: int | None) -> byt
 
 def _chunks(items: Sequence[int], size: int) -> list[Sequence[int]]:
     return [items[piece] for piece in slices(len(items), size)]
-
-
-def _allocate(shape: tuple[int, ...], trunk: Trunk) -> Floats:
-    """Return an array in memory or, for a large one, in a file that vanishes with it."""
-    size = math.prod(shape) * trunk.dtype.itemsize
-    if size <= _MOST_IN_MEMORY:
-        return np.empty(shape, trunk.dtype)
-    with writing_to(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
-        # Claim the space now: a mapped write to a full disk would kill the process.
-        for _ in range(math.ceil(size / 2**24)):
-            file.write(bytes(2**24))
-        file.flush()
-        return np.memmap(file, trunk.dtype, "r+", shape=shape)

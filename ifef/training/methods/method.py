@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ifef.core.errors import InputError, unknown_name
+from ifef.core.progress import log
 from ifef.training.data.augment import BaselineSettings
 from ifef.training.data.augmentations import ORIGINAL, Augmentation, baseline_view
 from ifef.training.data.images import Photos
@@ -30,6 +31,15 @@ def fit_paper_head(
     top = build_top(task)
     train_top(task, top, train, val, objective or Objective())
     return top
+
+
+def note_no_epochs(task: TrainingRun) -> None:
+    """Say that the loop's flags do nothing, for a method that solves for its head instead."""
+    if task.online or task.schedule != Schedule():
+        log.warning(
+            "This method has no epochs, so --online, --epochs, --batch-size, --learning-rate, "
+            "--patience and --fine-tune do not change it."
+        )
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,54 @@
 """The table of training methods. It loads without Keras."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from ifef.core.errors import unknown_name
+from ifef.core.formatting import listing
+from ifef.core.progress import log
+from ifef.training.data.augment import BaselineSettings, BwaSettings
+from ifef.training.data.augmentations import ORIGINAL, Augmentation, baseline_view, bwa_view
+from ifef.training.data.balance import bias_weights
+from ifef.training.data.images import Photos
 from ifef.training.methods.adaptive.method import BWA_ADAPTIVE
 from ifef.training.methods.method import Method
 from ifef.training.methods.objectives.catalogue import OBJECTIVE_METHODS
-from ifef.training.methods.paper import PAPER_METHODS
 from ifef.training.network.backbones.catalogue import find_backbone
 from ifef.training.settings import TrainSettings
+
+
+def _by_cell(photos: Photos, settings: BwaSettings) -> Sequence[Augmentation]:
+    weights = bias_weights(photos.cell_counts()).ravel()
+    names = photos.cell_names()
+    if len(over := np.flatnonzero(weights > settings.cap)):
+        capped = listing(f"{names[cell]} ({weights[cell]:.1f})" for cell in over)
+        log.warning("BWA weights are capped at %g for %s.", settings.cap, capped)
+    return ORIGINAL, bwa_view(weights[photos.cells], settings)
+
+
+PAPER_METHODS = (
+    Method(
+        name="baseline",
+        summary="The same mild augmentation for every class.",
+        views=lambda _, settings: (ORIGINAL, baseline_view(settings)),
+        options=BaselineSettings(),
+    ),
+    Method(
+        name="bwa",
+        summary="Stronger augmentation for rarer classes: the paper's formula.",
+        # With no attributes, each class is one cell.
+        views=_by_cell,
+        options=BwaSettings(),
+    ),
+    Method(
+        name="bwa-cell",
+        summary="Stronger augmentation for rarer cells.",
+        views=_by_cell,
+        options=BwaSettings(),
+        needs_attributes=True,
+    ),
+)
 
 METHODS = {method.name: method for method in (*PAPER_METHODS, BWA_ADAPTIVE, *OBJECTIVE_METHODS)}
 

@@ -23,8 +23,7 @@ from ifef.training.methods.adaptive.weights import (
     class_scores,
     shrunken_accuracy,
 )
-from ifef.training.methods.method import Method
-from ifef.training.methods.objectives.shared import note_no_epochs
+from ifef.training.methods.method import Method, note_no_epochs
 
 _FOLDS = 5
 _MOST_SCORES = 20_000_000

@@ -1,19 +1,51 @@
 """The table entries of these methods."""
 
-from ifef.training.methods.method import Method
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ifef.mitigation.methods.last_layer import fit_balanced
+from ifef.training.data.augmentations import Augmentation
+from ifef.training.fitting.heads import outputs_of
+from ifef.training.fitting.objective import Objective
+from ifef.training.fitting.task import TrainingRun
+from ifef.training.methods.method import Method, fit_paper_head
 from ifef.training.methods.objectives.blind import Arl, BlindPareto, ChiSquareDro, ShareOptions
 from ifef.training.methods.objectives.cells import GroupDro, GroupDroOptions, Reweighting
 from ifef.training.methods.objectives.game import GameOptions, against, ascent, auditor
-from ifef.training.methods.objectives.last_layer import fit_then_refit
 from ifef.training.methods.objectives.parity import (
     Differential,
     DifferentialOptions,
     InfoFair,
     InfoFairOptions,
 )
-from ifef.training.methods.objectives.shared import under
 from ifef.training.methods.objectives.sufficiency import SufficiencyOptions, fit_sufficiency
 from ifef.training.settings import Schedule
+
+
+def under(
+    objective: Callable[[Any], Objective],
+) -> Callable[[TrainingRun, Sequence[Augmentation]], Any]:
+    """Return the fit that trains the paper's head under an objective made from the options."""
+    return lambda task, views: fit_paper_head(task, views, objective(task.options))
+
+
+def fit_then_refit(task: TrainingRun, views: Sequence[Augmentation]) -> Any:
+    """Train the baseline, then correct its last layer (Kirichenko et al. 2023)."""
+    top, val = fit_paper_head(task, views), task.examples(task.val)
+    change = fit_balanced(
+        outputs_of(top, val.features, "hidden"),
+        val.labels,
+        val.cells,
+        np.random.default_rng(task.seed),
+        classes=len(task.classes),
+        offset=outputs_of(top, val.features),
+    )
+    last = top.get_layer("logits")
+    last.set_weights([old + new for old, new in zip(last.get_weights(), change, strict=True)])
+    return top
+
 
 OBJECTIVE_METHODS = (
     Method(

@@ -16,7 +16,6 @@ from ifef.core.arrays import Floats, Ints
 from ifef.core.errors import require
 from ifef.training.fitting.heads import probabilities_of
 from ifef.training.fitting.objective import Loop, Objective
-from ifef.training.methods.objectives.shared import group_count
 
 _WARM_UP_STEPS = 100
 """Steps with no penalty, or a fifth of a run that is too short for that."""
@@ -179,3 +178,8 @@ class InfoFair(Objective):
         counts = soft_counts(softmax(logits, axis=1), loop.val.groups, self._groups)
         penalty = self._options.strength * float(mutual_information(counts))
         return super().validation_loss(loop, logits) + penalty
+
+
+def group_count(loop: Loop) -> int:
+    """Return a number above every group index in the loop's examples."""
+    return int(max(loop.train.groups.max(), loop.val.groups.max())) + 1

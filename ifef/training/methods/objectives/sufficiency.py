@@ -17,7 +17,7 @@ from ifef.core.progress import track
 from ifef.training.data.augmentations import Augmentation
 from ifef.training.fitting.heads import build_top, outputs_of
 from ifef.training.fitting.task import TrainingRun
-from ifef.training.methods.objectives.shared import note_no_epochs
+from ifef.training.methods.method import note_no_epochs
 
 _ROWS, _STEPS, _DRAWS = 50, 10, 5
 _DAMPING = 0.2
