@@ -7,7 +7,7 @@ import numpy as np
 
 from ifef.core.arrays import Floats, Ints
 from ifef.core.errors import InputError
-from ifef.core.evidence.columns import MISSING, Categorical, bin_edges, number_texts
+from ifef.core.evidence.columns import MISSING, Categorical, number_texts
 from ifef.core.evidence.predictions import Predictions
 from ifef.data.names import NameIndex
 
@@ -25,8 +25,8 @@ class Attribute:
     @classmethod
     def of(cls, table: Predictions, name: str) -> "Attribute":
         """Record a column as the audit groups it."""
-        levels = table.attribute(name).levels
-        return cls(name, levels, None if name in table.attributes else bin_edges(levels))
+        column = table.attribute(name)
+        return cls(name, column.levels, column.edges)
 
     def codes(self, table: Predictions) -> Ints:
         """Return each row's level, or ``UNSEEN``."""

@@ -13,7 +13,7 @@ from ifef.core.arrays import Bools, Floats, Ints, one_hot, sum_by_code
 from ifef.mitigation.constraints import DEFAULT_CONSTRAINT, events_of
 
 if TYPE_CHECKING:
-    from ifef.mitigation.onnx_patch import GraphAppender
+    from ifef.inference.graphs.appender import GraphAppender
 
 LEAST_PROBABILITY = 1e-12
 

@@ -16,7 +16,7 @@ from ifef.mitigation.methods.last_layer import fit_balanced
 from ifef.mitigation.problem import Problem, Rows
 
 if TYPE_CHECKING:
-    from ifef.mitigation.onnx_patch import GraphAppender
+    from ifef.inference.graphs.appender import GraphAppender
 
 
 @dataclass(frozen=True, eq=False)

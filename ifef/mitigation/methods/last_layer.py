@@ -8,11 +8,11 @@ from scipy.special import log_softmax, softmax
 
 from ifef.core.arrays import Floats, Ints, one_hot, ranks_within
 from ifef.data.datasets.splits import stratified_folds
-from ifef.mitigation.problem import Problem, Rows, Score, one_thread
+from ifef.mitigation.problem import LEAST_PROBABILITY, Problem, Rows, Score, one_thread
 from ifef.stats.intervals import ratio
 
 if TYPE_CHECKING:
-    from ifef.mitigation.onnx_patch import GraphAppender
+    from ifef.inference.graphs.appender import GraphAppender
 
 _FITS = 10
 _FOLDS = 3
@@ -52,7 +52,8 @@ class LogitShift:
             )
             picked = tail.add("Mul", tail.rows(shift, regions, regions), picks)
             shift = tail.rows(tail.reduce("ReduceMean", picked, [1]), regions)
-        return tail.add("Softmax", tail.add("Add", tail.log(probabilities), shift), axis=1)
+        logits = tail.add("Log", tail.at_least(probabilities, LEAST_PROBABILITY))
+        return tail.add("Softmax", tail.add("Add", logits, shift), axis=1)
 
 
 def refit_last_layer(problem: Problem, rng: np.random.Generator) -> LogitShift:

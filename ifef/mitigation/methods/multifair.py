@@ -17,7 +17,7 @@ from ifef.mitigation.problem import Problem, Rows, Score, project_to_simplex
 from ifef.stats.intervals import ratio
 
 if TYPE_CHECKING:
-    from ifef.mitigation.onnx_patch import GraphAppender
+    from ifef.inference.graphs.appender import GraphAppender
 
 _STEPS = 2_000
 _LINEAR_STEPS = 600
