@@ -17,7 +17,7 @@ from ifef.training.fitting.loop import train_top
 from ifef.training.fitting.objective import Objective
 from ifef.training.methods.method import Method, fit_paper_head
 from ifef.training.methods.registry import find_method
-from ifef.training.network.device import Device
+from ifef.training.network.device import Device, find_device
 from ifef.training.network.trunk import Trunk
 from ifef.training.trainer import Trainer
 
@@ -276,6 +276,37 @@ def test_the_gpu_route_trains_in_half_precision_and_exports_in_full(fit, corpus,
     model, _ = trained.export()
     assert "Cast" not in {node.op_type for node in onnx.load_from_string(model).graph.node}
     assert run_exported(model, corpus.test, 32) == pytest.approx(half, abs=0.02)
+
+
+def test_only_the_backbone_computes_in_half_precision(trainer):
+    plain = trainer._trunk(find_method("bwa-adaptive"))
+
+    mixed = Trunk(plain.backbone, plain.cut, Device("mock GPU", gpu=True), plain.cache)._mixed
+
+    kinds = {type(layer).__name__: layer.compute_dtype for layer in mixed.layers}
+    assert kinds["Conv2D"] == "float16"
+    assert {kinds[name] for name in ("UnitNormalization", "Concatenate")} == {"float32"}
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_training_takes_one_gpu_and_only_the_memory_that_it_needs(started, monkeypatch):
+    import tensorflow as tf
+
+    calls = []
+
+    def record(*arguments):
+        if started:
+            raise RuntimeError("Visible devices cannot be modified after being initialized")
+        calls.append(arguments)
+
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["first", "second"])
+    monkeypatch.setattr(tf.config, "set_visible_devices", record)
+    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", record)
+    monkeypatch.setattr(tf.config.experimental, "enable_op_determinism", lambda: None)
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {})
+
+    assert find_device.__wrapped__().gpu
+    assert calls == ([] if started else [("first", "GPU"), ("first", True)])
 
 
 def test_an_export_that_disagrees_with_keras_is_refused(fit):

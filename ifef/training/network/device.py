@@ -49,7 +49,7 @@ def find_device() -> Device:
             f"Keras is set to run on {backend}, but the export to ONNX needs TensorFlow.",
             "Set KERAS_BACKEND=tensorflow.",
         )
-    gpus = tf.config.list_physical_devices("GPU")
+    gpus = tf.config.get_visible_devices("GPU")
     if not gpus:
         if Path("/dev/nvidiactl").exists():
             log.warning(
@@ -57,6 +57,12 @@ def find_device() -> Device:
                 'To train on it, run pip install "tensorflow[and-cuda]".'
             )
         return Device("CPU", gpu=False)
+    try:
+        # Left alone, TensorFlow takes all the memory of every GPU, and training uses only one.
+        tf.config.set_visible_devices(gpus[0], "GPU")
+        tf.config.experimental.set_memory_growth(gpus[0], True)
+    except (RuntimeError, ValueError):
+        log.info("This program has set up TensorFlow's GPUs itself, so they stay as they are.")
     # cuDNN's fastest kernels add in any order, so one seed would give several models.
     tf.config.experimental.enable_op_determinism()
     name = tf.config.experimental.get_device_details(gpus[0]).get("device_name", "unnamed")

@@ -81,6 +81,10 @@ class Trunk:
 
         copy = keras.models.clone_model(self.model)
         copy.set_weights(self.model.get_weights())
-        set_policy(copy, self.device.precision)
+        # The layers that pool and normalise the backbone's maps stay in float32.
+        backbone = {layer.name for layer in self.backbone.network.layers}
+        for layer in copy.layers:
+            if layer.name in backbone:
+                set_policy(layer, self.device.precision)
         copy.jit_compile = False
         return copy
