@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ifef.cli import options
-from ifef.cli.training_options import training_options
+from ifef.cli.train import training_options
 
 
 def _seeds(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[int]:

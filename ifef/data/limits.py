@@ -1,5 +1,7 @@
 """The limits on what users give. Each is far above real use, and is checked before the work."""
 
+import warnings
+
 MAX_PIXELS = 250_000_000
 """In one image. The largest phone cameras take 200 million."""
 MAX_IMAGE_BYTES = 1 << 30
@@ -13,6 +15,14 @@ MAX_CLASSES = 50_000
 MAX_FOLDER_DEPTH = 32
 MAX_INPUT_SIDE = 8192
 """The side, in pixels, that a recipe may resize to."""
+
+
+def configure_pillow() -> None:
+    """Leave large images and damaged EXIF blocks to ifef. Only for a process that is ifef's own."""
+    from PIL import Image
+
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 
 
 def size_name(count: int) -> str:

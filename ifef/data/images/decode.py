@@ -1,16 +1,15 @@
 """Decoding: any ordinary image file becomes upright 8-bit RGB, or is refused with a reason."""
 
 import re
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from io import BytesIO
 from pathlib import Path
+from typing import cast
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageOps
 
 from ifef.core.arrays import Bools, Pixels
 from ifef.core.errors import InputError
@@ -20,39 +19,9 @@ from ifef.data.limits import MAX_IMAGE_BYTES, MAX_PIXELS, size_name
 BACKDROP = (255, 255, 255)
 """What shows through transparent pixels."""
 
-_SIGNATURES = {
-    "JPEG": rb"\xff\xd8\xff",
-    "PNG": rb"\x89PNG\r\n\x1a\n",
-    "WEBP": rb"RIFF....WEBP",
-    "GIF": rb"GIF8[79]a",
-    "TIFF": rb"II[*+]\x00|MM\x00[*+]",
-    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\x00\x00\x00",
-    "AVIF": rb"....ftyp(avi[fs]|m[is]f1....(....){0,4}avi[fs])",
-    "HEIF": rb"....ftyp(he[iv][cxms]|m[is]f1)",
-    "PPM": rb"P[1-6]\s+[#0-9]",
-    "JPEG2000": rb"\x00\x00\x00\x0cjP  |\xff\x4f\xff\x51",
-}
-_SIGNATURE = re.compile(
-    b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _SIGNATURES.items()),
-    re.DOTALL,
-)
-_TO_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-_ORIENTATION = 0x0112
-
-# Pillow's own size guard warns at a third of our limit, and it warns of damaged EXIF blocks,
-# which do not touch the pixels. Its filter is global, so it cannot be set around each call.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000")
+_HEIF = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1(?!.{4,20}avi[fs]))", re.DOTALL)
+"""Pillow knows it only once a plugin is registered, which would change the caller's process."""
 
 
 class UnreadableImageError(InputError):
@@ -78,8 +47,15 @@ class Photo:
 
 def image_format(payload: bytes) -> str | None:
     """Return the format that a file's first 64 bytes announce, whatever its extension."""
-    match = _SIGNATURE.match(payload)
-    return None if match is None else match.lastgroup
+    if _HEIF.match(payload):
+        return "HEIF"
+    Image.preinit()
+    for kind in _FORMATS:
+        if kind not in Image.OPEN:
+            Image.init()
+        if (accept := Image.OPEN[kind][1]) and accept(payload[:16]):
+            return kind
+    return None
 
 
 def decode_image(payload: bytes) -> Pixels:
@@ -99,23 +75,19 @@ def decode_photo(payload: bytes, *, at_least: int | None = None) -> Photo:
         if whole and (pixels := decode_plain_jpeg(payload)) is not None:
             return Photo(pixels, size)
     with _decoding(payload) as image:
-        stored_size = image.size
+        stored = image.size
         if at_least is not None and image.format in ("JPEG", "MPO"):
             image.draft(None, (at_least, at_least))
-        reduced = image.size != stored_size
-        image.load()
-        # Some of Pillow's readers turn the image while they load it.
-        width, height = stored_size if reduced else image.size
-        orientation = _orientation(image)
-        pixels = np.asarray(_upright(_to_rgb(image), orientation))
-    return Photo(pixels, (width, height) if orientation >= 5 else (height, width))
+        drafted = image.size
+        _load_upright(image)
+        width, height = stored if image.size == drafted else stored[::-1]
+        return Photo(np.asarray(_to_rgb(image)), (height, width))
 
 
 def decode_mask(payload: bytes) -> Bools:
     """Return (height, width) whether each pixel of a mask file belongs to the object."""
     with _decoding(payload) as image:
-        image.load()
-    image = _upright(image, _orientation(image))
+        _load_upright(image)
     if image.mode in ("RGBA", "LA") and np.asarray(image)[..., -1].min() < 128:
         return np.asarray(image)[..., -1] >= 128
     values = np.asarray(image.convert("RGB") if len(image.getbands()) > 1 else image)
@@ -147,34 +119,27 @@ def _decoding(payload: bytes) -> Iterator[Image.Image]:
     kind = image_format(payload)
     if kind is None:
         raise UnreadableImageError(_what_else(payload))
-    if kind == "HEIF" and not _heif_is_installed():
-        raise UnreadableImageError('HEIC needs the heif extra (pip install ".[heif]")')
     try:
-        image = Image.open(BytesIO(payload), formats=(kind,))
+        # Image.open would apply the process's own limit on pixels, in place of ours.
+        image = _open_heif(payload) if kind == "HEIF" else Image.OPEN[kind][0](BytesIO(payload), "")
         if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
+            raise UnreadableImageError(f"more than the limit of {MAX_PIXELS:,} pixels")
         yield image
     except Image.DecompressionBombError as error:
-        raise UnreadableImageError(f"more than the limit of {MAX_PIXELS:,} pixels") from error
+        raise UnreadableImageError("more pixels than Pillow's MAX_IMAGE_PIXELS allows") from error
     except (MemoryError, UnreadableImageError):
         raise
     except Exception as error:  # Pillow's decoders raise a dozen unrelated types on bad bytes.
         if "truncated" in str(error).lower():
             raise UnreadableImageError(f"the {kind} file is cut short") from error
-        detail = "" if isinstance(error, UnidentifiedImageError) else f" ({str(error).strip()})"
-        raise UnreadableImageError(f"the {kind} file is damaged{detail}") from error
+        raise UnreadableImageError(f"the {kind} file is damaged ({str(error).strip()})") from error
 
 
-def _upright(image: Image.Image, orientation: int) -> Image.Image:
-    return image.transpose(_TO_UPRIGHT[orientation]) if orientation in _TO_UPRIGHT else image
-
-
-def _orientation(image: Image.Image) -> int:
-    try:
-        orientation = image.getexif().get(_ORIENTATION)
-    except Exception:  # Viewers show a photo whose EXIF block is damaged as it is stored.
-        return 1
-    return int(orientation) if orientation in _TO_UPRIGHT else 1
+def _load_upright(image: Image.Image) -> None:
+    image.load()
+    # Viewers show a photo whose EXIF block is damaged as it is stored.
+    with suppress(Exception):
+        ImageOps.exif_transpose(image, in_place=True)
 
 
 def _what_else(payload: bytes) -> str:
@@ -188,14 +153,12 @@ def _what_else(payload: bytes) -> str:
     return "not an image in a supported format"
 
 
-@cache
-def _heif_is_installed() -> bool:
+def _open_heif(payload: bytes) -> Image.Image:
     try:
-        from pillow_heif import register_heif_opener
-    except ImportError:
-        return False
-    register_heif_opener()
-    return True
+        from pillow_heif import HeifImageFile
+    except ImportError as error:
+        raise UnreadableImageError('HEIC needs the heif extra (pip install ".[heif]")') from error
+    return cast("Image.Image", HeifImageFile(BytesIO(payload)))
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -21,15 +21,24 @@ from ifef.data.classes.lists import read_classes
 from ifef.data.datasets.pooling import pool_splits
 from ifef.data.datasets.splits import SPLITS, stratified_split
 from ifef.data.sources.catalogue import Catalogue
-from ifef.data.sources.formats import FORMATS
+from ifef.data.sources.coco import read_coco
+from ifef.data.sources.folder import read_folder
 from ifef.data.sources.labelling import RULES, label_photos
 from ifef.data.sources.layout import lay_out, related_groups
+from ifef.data.sources.open_images import read_open_images
 from ifef.data.sources.open_images_files import sole_downloader
 from ifef.data.sources.result import PREPARATION_FORMAT, Preparation, PrepareSettings
 from ifef.data.sources.staging import staging
+from ifef.data.sources.voc import read_voc
 from ifef.workflows.arguments import as_names, choose
 from ifef.workflows.datasets.images import Gathered, gather_images
 
+FORMATS = {
+    "open-images": read_open_images,
+    "voc": read_voc,
+    "coco": read_coco,
+    "folder": read_folder,
+}
 RECORD = "prepare.json"
 
 

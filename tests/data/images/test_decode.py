@@ -1,5 +1,7 @@
 import pickle
 import struct
+import subprocess
+import sys
 import zlib
 from io import BytesIO
 
@@ -11,7 +13,6 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from ifef.data.attributes.measure import derive_attributes, measure_image
-from ifef.data.images import decode as images
 from ifef.data.images.decode import (
     UnreadableImageError,
     decode_image,
@@ -170,6 +171,30 @@ def test_too_many_pixels_are_refused_from_the_header():
         decode_image(bytes(payload))
 
 
+def test_the_limit_on_pixels_is_ours_whatever_the_process_has_set(picture, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+
+    assert np.array_equal(decode_image(saved(picture, "PNG")), picture)
+
+
+def test_decoding_changes_nothing_in_the_callers_process():
+    script = """
+import io, warnings
+from PIL import Image
+import pillow_heif
+from ifef.data.images.decode import decode_image
+
+file = io.BytesIO()
+pillow_heif.from_pillow(Image.new("RGB", (64, 32))).save(file)
+assert decode_image(file.getvalue()).shape == (32, 64, 3)
+assert Image.MAX_IMAGE_PIXELS == 89_478_485 and "HEIF" not in Image.OPEN
+assert "PIL" not in str(warnings.filters)
+"""
+    pytest.importorskip("pillow_heif")
+
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
 def test_too_large_a_file_is_refused_unread(tmp_path):
     with (tmp_path / "huge.jpg").open("wb") as file:
         file.truncate(2**30 + 1)
@@ -179,7 +204,7 @@ def test_too_large_a_file_is_refused_unread(tmp_path):
 
 
 def test_heic_without_its_extra_names_the_extra(monkeypatch):
-    monkeypatch.setattr(images, "_heif_is_installed", lambda: False)
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
 
     with pytest.raises(UnreadableImageError, match="heif extra"):
         decode_image(b"\x00\x00\x00\x18ftypheic" + bytes(20))

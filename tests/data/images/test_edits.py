@@ -1,7 +1,8 @@
-"""Image edits, segmentation and thumbnails."""
+"""Image edits and thumbnails."""
 
 import io
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,12 +12,12 @@ from PIL import Image
 
 from ifef.data.images import edits
 from ifef.data.images.recipes import PRESETS, Recipe
-from ifef.data.images.segmentation import BACKGROUND, OBJECT, TRANSITION, regions, segment
 from ifef.data.images.thumbnails import draw_heat, encode_jpeg
 from ifef.data.scenes import draw_scene
 
 RNG = np.random.default_rng
 SCENE = draw_scene(RNG(0), 1, dark=False, cluttered=True)
+FAR = cv2.dilate(SCENE.mask.astype(np.uint8), np.ones((9, 9))) == 0
 sizes = st.tuples(st.integers(1, 40), st.integers(1, 40))
 
 
@@ -68,7 +69,7 @@ def test_background_edits_never_touch_the_object(mask, other_size):
 
 def test_blurring_leaves_no_halo_of_the_object_and_removing_leaves_no_trace():
     image = np.where(SCENE.mask[..., None], 255, RNG(0).integers(0, 60, (224, 224, 3)))
-    image, outside = image.astype(np.uint8), regions(SCENE.mask) == BACKGROUND
+    image, outside = image.astype(np.uint8), FAR
 
     blurred = edits.blur_background(image, SCENE.mask, 0.05)
 
@@ -83,35 +84,7 @@ def test_a_new_background_is_as_bright_as_the_old():
     replaced = edits.replace_background(dark, SCENE.mask, white)
 
     assert replaced.mean() == pytest.approx(dark.mean(), abs=1)
-    assert replaced[regions(SCENE.mask) == BACKGROUND].std() < 1
-
-
-def test_the_transition_band_straddles_the_outline():
-    mask = np.zeros((100, 100), bool)
-    mask[:, :50] = True
-
-    assert regions(mask)[0].tolist() == [OBJECT] * 48 + [TRANSITION] * 4 + [BACKGROUND] * 48
-
-
-def overlap(first, second):
-    return (first & second).sum() / (first | second).sum()
-
-
-def test_segmentation_beats_a_central_box_on_drawn_scenes():
-    rng, box = RNG(5), np.pad(np.ones((112, 112), bool), 56)
-    scenes = [draw_scene(rng, n % 5, dark=n % 2 == 0, cluttered=n % 4 < 2) for n in range(20)]
-
-    found = np.mean([overlap(segment(scene.image), scene.mask) for scene in scenes])
-
-    assert found > 0.15 + np.mean([overlap(box, scene.mask) for scene in scenes])
-
-
-@pytest.mark.filterwarnings("error")
-@given(sizes, st.sampled_from([1, 256]))
-def test_any_image_gets_a_mask_of_its_own_size(size, levels):
-    mask = segment(RNG(0).integers(levels, size=(*size, 3), dtype=np.uint8))
-
-    assert (mask.shape, mask.dtype) == (size, bool)
+    assert replaced[FAR].std() < 1
 
 
 @pytest.mark.parametrize("recipe", [PRESETS["unit"], PRESETS["imagenet"], Recipe(geometry="pad")])
