@@ -1,23 +1,24 @@
 """What changed between two audits of the same images."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from ifef.audit.cells.counts import CellCounts, count_cells, count_evidence
+from ifef.audit.cells.counts import count_cells
 from ifef.audit.cells.gaps import GAPS, Gap
-from ifef.audit.compare.row_matching import Pairing, pair_rows
+from ifef.audit.compare.paired import Paired as Paired
+from ifef.audit.compare.paired import Partition
 from ifef.audit.explanations.result import Headline, headline
 from ifef.audit.explanations.summary import summarise
-from ifef.core.arrays import Bools, Ints, Texts
+from ifef.core.arrays import Texts
 from ifef.core.estimates import Estimate
 from ifef.core.evidence.evidence import Evidence, Run
 from ifef.core.evidence.predictions import NO_PREDICTION, Predictions
 from ifef.stats.design_effect import Clustering
 from ifef.stats.intervals import ALPHA, holm, rates
-from ifef.stats.paired import Flips
 
-_FLIPS_SHOWN = 48
+_FLIPS_SHOWN = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +57,14 @@ class Comparison:
     """Paired changes from an earlier audit to a later one, in the later one's cells."""
 
     format: int = 1
+    verdict: Literal["pass", "fail", "inconclusive"] | None = None
+    """That of the ``regression`` policy, in ``ifef compare``. Elsewhere the report has its own."""
+    summary: str | None = None
+    """Why, in one sentence."""
     attributes: tuple[str, ...]
     unmatched: int
+    unseen: str | None = None
+    """The rows that were not compared, if they are enough to hide a drop."""
     identical: bool
     agreement: float
     """The share of rows on which both predict the same class."""
@@ -65,6 +72,8 @@ class Comparison:
     per_class: tuple[Change, ...]
     groups: tuple[Change, ...]
     cells: tuple[Change, ...]
+    views: tuple[Change, ...] = ()
+    """The proven changes by fewer attributes: each alone and each pair, with and without class."""
     gaps_before: dict[str, Gap]
     gaps_after: dict[str, Gap]
     explanations_before: Headline
@@ -76,44 +85,6 @@ class Comparison:
     after: Run
 
 
-@dataclass(frozen=True, eq=False)
-class Paired:
-    """The shared rows of two audits, laid out in the later one's cells."""
-
-    pairing: Pairing
-    counts: CellCounts
-    clustering: Clustering
-
-    @classmethod
-    def of(cls, before: Evidence, after: Evidence) -> "Paired":
-        """Match the rows. Numeric attributes keep the bins of the whole later audit."""
-        pairing = pair_rows(before, after)
-        counts = count_evidence(after)
-        changes = pairing.after.correct.astype(np.float32) - pairing.before.correct
-        clusters = counts.clustering.take(pairing.rows).clusters
-        return cls(pairing, counts, Clustering.fit(clusters, changes, counts.index[pairing.rows]))
-
-    def sets(self, level: str) -> tuple[Ints, int]:
-        """Return each shared row's set, and the number of sets, at one level of detail."""
-        cells, (classes, groups) = self.counts.index[self.pairing.rows], self.counts.n.shape
-        if level == "overall":
-            return np.zeros_like(cells), 1
-        if level == "class":
-            return cells // groups, classes
-        return (cells % groups, groups) if level == "group" else (cells, classes * groups)
-
-    def flips(self, level: str, *, among: Bools | None = None) -> Flips:
-        """Count the flips ``overall``, or by ``class``, ``group`` or ``cell``.
-
-        ``among`` keeps only the rows of these (K, G) cells.
-        """
-        index, size = self.sets(level)
-        if among is not None:
-            index = np.where(among.ravel()[self.sets("cell")[0]], index, size)
-        old, new = self.pairing.before.correct, self.pairing.after.correct
-        return Flips.count(old, new, index, size + 1, self.clustering).take(np.arange(size))
-
-
 def compare(before: Evidence, after: Evidence) -> Comparison:
     """Compare two audits row by row. None of it covers the luck of a training seed."""
     return compare_paired(Paired.of(before, after), before, after)
@@ -121,8 +92,13 @@ def compare(before: Evidence, after: Evidence) -> Comparison:
 
 def compare_paired(paired: Paired, before: Evidence, after: Evidence) -> Comparison:
     """Do the same for a caller that has already matched the rows of these audits."""
-    pairing, counts = paired.pairing, paired.counts
-    classes, groups = counts.classes, counts.group_names
+    pairing = paired.pairing
+    overall, per_class, groups, cells = (
+        _changes(paired, paired.partition(view, by_class=by_class))
+        for view in ((), after.by)
+        for by_class in (False, True)
+    )
+    coarser = [each for each in paired.partitions() if 0 < len(each.levels) < len(after.by)]
     old_names, new_names = (
         np.array([*side.classes, None], dtype=object)[side.y_pred]
         for side in (pairing.before, pairing.after)
@@ -130,12 +106,14 @@ def compare_paired(paired: Paired, before: Evidence, after: Evidence) -> Compari
     return Comparison(
         attributes=after.by,
         unmatched=pairing.unmatched,
+        unseen=paired.unseen,
         identical=pairing.identical,
         agreement=float(np.mean(old_names == new_names)),
-        overall=_changes(paired, "overall", [(None, {})])[0],
-        per_class=_changes(paired, "class", [(name, {}) for name in classes]),
-        groups=_changes(paired, "group", [(None, group) for group in groups]),
-        cells=_changes(paired, "cell", [(name, group) for name in classes for group in groups]),
+        overall=overall[0],
+        per_class=per_class,
+        groups=groups,
+        cells=cells,
+        views=tuple(c for view in coarser for c in _changes(paired, view, proven_of=len(coarser))),
         gaps_before=_gaps(paired, after, old_names),
         gaps_after=_gaps(paired, after, new_names),
         explanations_before=headline(summarise(before)),
@@ -171,18 +149,26 @@ def list_flips(paired: Paired, *, most: int | None = None) -> list[Flip]:
     return flips
 
 
-def _changes(
-    paired: Paired, level: str, names: list[tuple[str | None, dict[str, str]]]
-) -> tuple[Change, ...]:
-    flips, (index, size) = paired.flips(level), paired.sets(level)
-    effect = paired.counts.clustering.take(paired.pairing.rows).effects(index, size)
-    before, after = (
-        rates(np.bincount(index[side.correct], minlength=size), flips.n, design_effect=effect)
-        for side in (paired.pairing.before, paired.pairing.after)
-    )
+def _changes(paired: Paired, subgroups: Partition, *, proven_of: int = 0) -> tuple[Change, ...]:
+    """Return every change or, as one of ``proven_of`` partitions that share 5%, the proven ones."""
+    flips, size = paired.flips(subgroups), len(subgroups)
+    p_values, filled = np.ones(size), flips.n > 0
+    p_values[filled] = np.minimum(holm(flips.p_values()[filled]) * max(proven_of, 1), 1)
     value, (low, high) = flips.change(), flips.limits()
-    p_values = np.ones(size)
-    p_values[flips.n > 0] = holm(flips.p_values()[flips.n > 0])
+    proven = (p_values <= ALPHA) & (low * high > 0)
+    if proven_of and not proven.any():
+        return ()
+    index, clusters = subgroups.of_cell[paired.cells], paired.clustering.clusters
+    before, after = (
+        rates(
+            np.bincount(index[correct], minlength=size),
+            flips.n,
+            design_effect=Clustering.fit(clusters, correct * 1.0, paired.cells).effects(
+                index, size
+            ),
+        )
+        for correct in (paired.pairing.before.correct, paired.pairing.after.correct)
+    )
     return tuple(
         Change(
             class_=class_,
@@ -194,9 +180,10 @@ def _changes(
             broken=int(flips.broken[i]),
             fixed=int(flips.fixed[i]),
             p_value=float(p_values[i]),
-            significant=bool(p_values[i] <= ALPHA),
+            significant=bool(proven[i]),
         )
-        for i, (class_, group) in enumerate(names)
+        for i, (class_, group) in enumerate(subgroups.every)
+        if proven[i] or not proven_of
     )
 
 

@@ -1,5 +1,7 @@
 """Matching the rows of two audits of the same images."""
 
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +12,9 @@ from ifef.core.evidence.evidence import Evidence
 from ifef.core.evidence.predictions import Predictions
 from ifef.core.formatting import counted, stored_text
 
+_LEAST_SHARED = 0.1
+"""Audits that share less than this part of the larger one are of different data."""
+
 
 @dataclass(frozen=True, eq=False)
 class Pairing:
@@ -17,11 +22,18 @@ class Pairing:
 
     before: Predictions
     after: Predictions
+    earlier_rows: Ints
+    """Their positions in the earlier audit."""
     rows: Ints
     """Their positions in the later audit."""
-    unmatched: int
-    """Rows that only one audit has, or whose image or label differs."""
+    lost: tuple[Bools, Bools]
+    """Each audit's rows that have no match, and that the other did not set aside on purpose."""
     warnings: tuple[str, ...]
+
+    @property
+    def unmatched(self) -> int:
+        """The rows with no match. One that was renamed or changed is in both audits, once."""
+        return max(int(side.sum()) for side in self.lost)
 
     @property
     def identical(self) -> bool:
@@ -40,34 +52,47 @@ class Pairing:
 
 
 def pair_rows(before: Evidence, after: Evidence) -> Pairing:
-    """Match rows by file name, or by position in tables that have none."""
+    """Match rows by file name and then by content, or by position in tables that have no names."""
     old, new = before.predictions, after.predictions
     sources = f"{before.run.data or 'the first audit'} and {after.run.data or 'the second'}"
-    by_name = old.files is not None and new.files is not None
     old_rows, new_rows = _match(old, new, sources)
     renumbered = np.array([_position(new.classes, name) for name in old.classes])
     same = renumbered[old.y_true[old_rows]] == new.y_true[new_rows]
-    if not by_name:
+    if old.files is None or new.files is None:
         _check_order(before, after, same, sources)
     if old.digests is not None and new.digests is not None:
         same &= old.digests[old_rows] == new.digests[new_rows]
-    if not same.any():
+    changed, old_rows, new_rows = int(np.sum(~same)), old_rows[same], new_rows[same]
+    lost = (_lost(old, old_rows, after), _lost(new, new_rows, before))
+    old_lost, new_lost = (int(side.sum()) for side in lost)
+    shared, most = len(new_rows), len(new_rows) + max(old_lost, new_lost)
+    if not shared or shared < _LEAST_SHARED * most:
+        few = f"only {shared:,} of {most:,} images" if shared else "no image"
         raise InputError(
-            f"The audits of {sources} share no image with the same name, content and label.",
-            "Audit both models on the same data.",
+            f"The audits of {sources} share {few} with the same name, content and label.",
+            "Audit both models on the same data, and spell the file names alike.",
         )
     reasons = {
-        "only in the earlier audit": len(old) - len(old_rows),
-        "only in the later audit": len(new) - len(new_rows),
-        "whose image or label changed": int(np.count_nonzero(~same)),
+        "only in the earlier audit": old_lost - changed,
+        "only in the later audit": new_lost - changed,
+        "whose image or label changed": changed,
+        "that one model was trained on": len(old) + len(new) - 2 * shared - old_lost - new_lost,
     }
     warnings = tuple(
         f"The comparison leaves out {counted(count, 'row')} {reason}."
         for reason, count in reasons.items()
-        if count
+        if count > 0
     )
-    rows = new_rows[same]
-    return Pairing(old.take(old_rows[same]), new.take(rows), rows, sum(reasons.values()), warnings)
+    return Pairing(old.take(old_rows), new.take(new_rows), old_rows, new_rows, lost, warnings)
+
+
+def _lost(own: Predictions, matched: Ints, other: Evidence) -> Bools:
+    lost = np.ones(len(own), dtype=bool)
+    lost[matched] = False
+    if other.left_out and own.files is not None:
+        aside = {stored_text(each.file) for each in other.left_out}
+        lost[lost] = [stored_text(file) not in aside for file in own.files[lost]]
+    return lost
 
 
 def _check_order(before: Evidence, after: Evidence, same_label: Bools, sources: str) -> None:
@@ -99,11 +124,21 @@ def _match(old: Predictions, new: Predictions, sources: str) -> tuple[Ints, Ints
                 "Add a file column to both tables.",
             )
         return np.arange(len(old)), np.arange(len(new))
-    places = {stored_text(file): row for row, file in enumerate(old.files)}
-    if len(places) < len(old) or len(set(new.files)) < len(new):
+    old_keys, new_keys = ([stored_text(file) for file in files] for files in (old.files, new.files))
+    if len(set(old_keys)) < len(old) or len(set(new_keys)) < len(new):
         raise InputError(
             f"The rows of {sources} cannot be matched, because file names repeat.",
             "Give every row a name of its own.",
         )
-    found = np.array([places.get(stored_text(file), -1) for file in new.files])
+    found = _find(new_keys, old_keys)
+    if old.digests is not None and new.digests is not None:
+        free, renamed = np.setdiff1d(np.arange(len(old)), found), found < 0
+        twins = _find(new.digests[renamed].tolist(), old.digests[free].tolist())
+        found[renamed] = np.append(free, -1)[twins]
     return found[found >= 0], np.flatnonzero(found >= 0)
+
+
+def _find(keys: Sequence[Hashable], among: Sequence[Hashable]) -> Ints:
+    """Return each key's place, or -1 unless both lists have it exactly once."""
+    places, times = {key: row for row, key in enumerate(among)}, Counter([*keys, *among])
+    return np.array([places.get(key, -1) if times[key] == 2 else -1 for key in keys], np.int64)
