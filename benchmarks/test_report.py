@@ -10,7 +10,7 @@ from ifef.workflows.audit_folder import load_evidence
 evidence = load_evidence(sys.argv[1])
 report = build_report(evidence)
 for name in list(sys.modules):
-    if name.startswith(("ifef.report", "markupsafe")):
+    if name.startswith(("ifef.report", "jinja2", "markupsafe")):
         del sys.modules[name]
 start = time.process_time()
 from ifef.report.html.audit import render_audit

@@ -19,7 +19,6 @@ from ifef.report.html.charts.lines import Series, line_chart
 from ifef.report.html.charts.parts import Axis
 from ifef.report.html.comparison import render_comparison
 from ifef.report.html.markup import tag
-from ifef.report.wording.rules import in_plain_words
 from tests.report.samples import COMPARISONS, REPORTS, comparison_of, report_of, simulate
 from tests.tables import from_counts
 
@@ -44,6 +43,7 @@ def assert_whole(page):
     assert len(ids) == len(set(ids))
     assert {*links, *(f"row-{row}" for row in rows)} <= set(ids)
     assert not re.search(r"\b(None|nan|inf)\b|Markup\(|Estimate\(|&lt;(small|b)&gt;", body(page))
+    assert all(escape_controls(line) == line for line in page.split("\n"))
     assert len(page.encode()) < 1_400_000
 
 
@@ -54,8 +54,7 @@ def test_any_audit_gives_a_whole_page_with_every_sentence(name):
     page = render_audit(report, {})
 
     assert_whole(page)
-    caveats = (in_plain_words(each, report.decision) for each in report.decision.caveats)
-    said = (*report.next_steps, *report.warnings, *report.notes, *caveats)
+    said = (*report.next_steps, *report.warnings, *report.notes, *report.decision.caveats)
     text = words(page)
     for sentence in (*said, *(finding.text for finding in report.findings)):
         assert escape_controls(sentence) in text
@@ -138,10 +137,6 @@ def test_a_hard_class_is_on_the_map_though_many_cells_look_worse():
 
     assert "c59" in {finding.class_ for finding in report.findings}
     assert "c59/low/simple" in heat
-
-
-def test_the_banner_names_metrics_in_plain_words():
-    assert "Not settled: the gap within a class is" in words(render_audit(report_of("passing"), {}))
 
 
 def test_the_page_does_not_grow_with_the_data():

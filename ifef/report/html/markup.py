@@ -1,4 +1,4 @@
-"""HTML elements in which text stays text: only ``Markup`` passes through as it is."""
+"""The HTML that Python makes, for charts and templates. Text stays text in it."""
 
 import base64
 import re
@@ -7,9 +7,13 @@ from functools import cache
 
 from markupsafe import Markup, escape
 
-from ifef.core.formatting import escape_controls
+from ifef.core.estimates import Estimate
+from ifef.core.formatting import Format, bounds, escape_controls, percent, points
 
-_VOID = frozenset({"img", "input", "br"})
+_CODE = re.compile(
+    r"(?<!\S)(ifef (?:audit|compare|deploy|gate|mitigate|train)\b"
+    r"|--(?:method|by) [\w,-]{0,20}\w\b|--[a-z][a-z-]{1,20})"
+)
 _SPECIAL = re.compile("[&<>'\"]").search
 
 
@@ -21,7 +25,6 @@ def safe(content: object) -> Markup:
 
 
 def _add(pieces: list[str], contents: Iterable[object]) -> None:
-    # Photos make a page megabytes long, so nested lists are flattened and joined only once.
     for content in contents:
         if isinstance(content, str):
             pieces.append(content if isinstance(content, Markup) else _text(content))
@@ -61,9 +64,8 @@ def tag(name: str, /, *children: object, **attributes: object) -> Markup:
             shown = "" if value is True else value if type(value) is Markup else _text(str(value))
             pieces += (_attribute(keyword), shown, '"')
     pieces.append(">")
-    if name not in _VOID:
-        _add(pieces, children)
-        pieces.append(f"</{name}>")
+    _add(pieces, children)
+    pieces.append(f"</{name}>")
     return _joined(pieces)
 
 
@@ -71,3 +73,37 @@ def data_url(picture: bytes) -> Markup:
     """Return a PNG or a JPEG as a URL that holds it."""
     kind = "png" if picture.startswith(b"\x89PNG") else "jpeg"
     return Markup(f"data:image/{kind};base64,{base64.b64encode(picture).decode()}")
+
+
+def with_aside(value: str, aside: str) -> Markup:
+    """Return a figure, then its interval or the like in small type and in brackets."""
+    return _joined(
+        [_text(value), ' <small class="bounds">', aside and f"({_text(aside)})", "</small>"]
+    )
+
+
+def estimate(measured: Estimate, form: Format = percent) -> Markup:
+    """Return a value with its interval."""
+    interval = bounds(measured, points if form is percent else form)
+    return with_aside(form(measured.value), "" if measured.value is None else interval)
+
+
+def with_code(sentence: str) -> Markup:
+    """Set the commands and flags in a sentence as code, which no line break divides.
+
+    >>> print(with_code("Run ifef audit --by <a>."))
+    Run <code>ifef audit</code> <code>--by</code> &lt;a&gt;.
+    """
+    pieces = enumerate(_CODE.split(sentence))
+    return safe(tag("code", piece) if place % 2 else piece for place, piece in pieces)
+
+
+def scrolling(content: Markup, label: str, *, tall: bool = False) -> Markup:
+    """Let a table scroll within the page, by keyboard too."""
+    kind = "scroll tall" if tall else "scroll"
+    return tag("div", content, class_=kind, tabindex=0, role="group", aria_label=label)
+
+
+def opener(panel: str, *content: object) -> Markup:
+    """Return a button that shows the panel of that id."""
+    return tag("button", content, type="button", data_opens=panel, aria_haspopup="dialog")

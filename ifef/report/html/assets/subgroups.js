@@ -49,12 +49,12 @@ for (const explorer of all("#explorer")) {
   }
 
   function meter(cell) {
-    const rate = cell.querySelector("[data-rate]");
+    const rate = cell.dataset.rate;
     if (!rate) return make("td", {}, cell.textContent);
-    const [low, value, high] = rate.dataset.rate.split(" ").map((number) => 100 * number);
+    const [low, value, high] = rate.split(" ").map((number) => 100 * number);
     const span = make("i", { style: `left: ${low}%; right: ${100 - high}%` });
     const dot = make("b", { style: `left: ${value}%` });
-    return make("td", {}, rate.cloneNode(true), make("span", { className: "meter" }, span, dot));
+    return make("td", {}, ...cell.cloneNode(true).childNodes, make("span", { className: "meter" }, span, dot));
   }
 
   function drawPinned() {

@@ -8,8 +8,7 @@ from markupsafe import Markup
 from ifef.core.estimates import Estimate
 from ifef.core.formatting import Format, percent
 from ifef.report.html.charts.parts import COLOURS, Axis, reference_key, series_key, x_labels
-from ifef.report.html.markup import safe, tag
-from ifef.report.html.widgets import estimate, scrolling
+from ifef.report.html.markup import estimate, safe, scrolling, tag
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,8 @@ class Interval:
     """Drawn hollow: too few rows to rely on."""
     mark: float | None = None
     """A value of its own to compare with, drawn as an upright bar."""
+    meaning: str = ""
+    """Small print below the label."""
 
 
 def interval_plot(
@@ -60,7 +61,7 @@ def interval_plot(
     body = (
         tag(
             "tr",
-            tag("th", row.label, scope="row", class_="text"),
+            tag("th", row.label, row.meaning and tag("small", " ", row.meaning, class_="meaning")),
             tag("td", tag("svg", grid, _interval(row, axis), aria_hidden="true"), class_="track"),
             tag("td", estimate(row.estimate, form)),
             tag("td", row.note, class_="note") if headers[2] else None,
@@ -75,8 +76,9 @@ def interval_plot(
     return safe([scrolling(whole, label, tall=len(rows) > 24), key])
 
 
-def gauge(measured: Estimate, limit: float, *, at_most: bool) -> Markup:
+def gauge(measured: Estimate, limit: float, *, at_most: bool, bounded: bool = True) -> Markup:
     """Return a small picture of an estimate against a limit, with the forbidden side shaded."""
+    measured = measured if bounded else Estimate(measured.value)
     axis = Axis.covering([0.0, measured.value, measured.low, measured.high, limit * 1.25])
     edge = axis.place(limit)
     start, width = (edge, 100 - edge) if at_most else (0, edge)

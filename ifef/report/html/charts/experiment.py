@@ -8,10 +8,10 @@ from markupsafe import Markup
 from ifef.core import formatting
 from ifef.core.estimates import Estimate
 from ifef.core.formatting import percent, points
+from ifef.report.html.charts.heat import HeatBox, heat_map, shade
 from ifef.report.html.charts.intervals import Interval, interval_plot
 from ifef.report.html.charts.lines import Series, line_chart
 from ifef.report.html.charts.parts import COLOURS
-from ifef.report.html.heat import HeatBox, heat_map, shade
 from ifef.report.html.markup import tag
 from ifef.training.experiment.result import ClassResult, Experiment, MethodResult, SeedMean
 

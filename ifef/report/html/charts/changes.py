@@ -1,49 +1,23 @@
-"""Paired changes in accuracy, as every page that compares two runs shows them."""
+"""The charts of paired changes in accuracy, for every page that compares two runs."""
 
 from collections.abc import Sequence
 
 from markupsafe import Markup
 
 from ifef.audit.compare.comparison import Change, Comparison
-from ifef.core.formatting import count, p_value, percent, signed
+from ifef.audit.variants import Deployment
+from ifef.core.formatting import number, percent, points, signed
+from ifef.report.html.charts.heat import HeatBox, class_grid, shade, shade_key
 from ifef.report.html.charts.intervals import Interval, interval_plot
-from ifef.report.html.frame import explain, folded, part
-from ifef.report.html.heat import HeatBox, class_grid, shade, shade_key
 from ifef.report.html.markup import safe, tag
-from ifef.report.html.widgets import estimate, table
 from ifef.report.wording.comparison import by_evidence, change_name
-from ifef.report.wording.names import row_noun
+from ifef.report.wording.deploy import accuracy_change
+from ifef.report.wording.rules import in_reading_order, metric_title
 
-_MOST_INTERVALS, _MOST_CELLS = 10, 200
-
-
-def paired_changes(comparison: Comparison) -> Markup:
-    """Return a heat map, an interval plot and a table of the cells, each with how to read it."""
-    rows = f"{row_noun(comparison.after)}s"
-    return safe(
-        [
-            explain(
-                "Each box is the change in accuracy, in points, with the {} that were fixed (+) "
-                "and broken (−). <b>Proven</b> means that McNemar's test holds after correcting "
-                "for all the boxes of its kind.",
-                rows,
-            ),
-            _heat_map(comparison),
-            part(
-                "By group and by class",
-                explain(
-                    "The 95% intervals are paired, so only the {} on which the models differ "
-                    "widen them. Each stands alone; a dot is filled only if its change is proven.",
-                    rows,
-                ),
-                _plot(comparison),
-            ),
-            folded("By cell, with intervals", _table(comparison)),
-        ]
-    )
+_MOST_INTERVALS = 10
 
 
-def _heat_map(comparison: Comparison) -> Markup:
+def change_map(comparison: Comparison) -> Markup:
     """Return each cell's change. Of many classes or groups it keeps those that moved most."""
     classes, groups = comparison.per_class, comparison.groups
     place = {id(cell): divmod(index, len(groups)) for index, cell in enumerate(comparison.cells)}
@@ -75,7 +49,7 @@ def _heat_map(comparison: Comparison) -> Markup:
     return safe([grid, shade_key("worse", "better", weak="could be chance")])
 
 
-def _plot(comparison: Comparison) -> Markup:
+def change_plot(comparison: Comparison) -> Markup:
     """Return the overall change, and that of the groups and classes, with paired intervals."""
     levels = [level for level in (comparison.groups, comparison.per_class) if len(level) > 1]
     shown = [comparison.overall, *(each for level in levels for each in _leading(level))]
@@ -106,23 +80,36 @@ def _leading(changes: Sequence[Change]) -> list[Change]:
     return by_evidence(changes)[:_MOST_INTERVALS]
 
 
-def _table(comparison: Comparison) -> Markup:
-    """Return the cells in a sortable table, the surest changes first."""
-    cells = by_evidence(comparison.cells)
-    rows = (
-        (
-            change_name(each),
-            count(each.n),
-            percent(each.before.value),
-            percent(each.after.value),
-            estimate(each.change, signed),
-            count(each.fixed),
-            count(each.broken),
-            p_value(each.p_value),
+def gap_change_plot(comparison: Comparison) -> Markup:
+    """Return each gap before and after."""
+    sides = (("before", comparison.gaps_before, 5), ("after", comparison.gaps_after, 0))
+    gaps = [
+        Interval([metric_title(name), " ", tag("small", side)], gaps[name], series=series)
+        for name in in_reading_order(comparison.gaps_before)
+        for side, gaps, series in sides
+    ]
+    return interval_plot("Gaps", gaps, headers=("Gap", "Points", ""), form=points, covers=(0.0,))
+
+
+def variant_plot(deployment: Deployment) -> Markup:
+    """Return each build's change in accuracy, against the most that may be lost."""
+    rules = deployment.reference.decision.rules
+    limits = [-rule.max for rule in rules if rule.metric == "accuracy_drop" and rule.max]
+    rows = [
+        Interval(
+            each.name,
+            accuracy_change(each),
+            number(each.throughput.value),
+            series=int(each.verdict != "pass"),
         )
-        for each in cells[:_MOST_CELLS]
+        for each in deployment.variants
+    ]
+    return interval_plot(
+        "Change in accuracy by variant",
+        rows,
+        headers=("Variant", "Change in points", "Images a second"),
+        form=signed,
+        reference=max(limits, default=0.0),
+        reference_name="the most that may be lost" if limits else "no change",
+        series_names=("passes", "does not pass"),
     )
-    headers = ["Cell", "Size", "Before", "After", "Change in points", "Fixed", "Broken", "p"]
-    note = f"These are the {_MOST_CELLS} of {len(cells):,} cells that moved most."
-    cut = tag("p", note, class_="key") if len(cells) > _MOST_CELLS else None
-    return safe([table("Change by cell", headers, rows, sortable=True), cut])

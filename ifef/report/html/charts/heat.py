@@ -6,8 +6,7 @@ from itertools import islice
 
 from markupsafe import Markup
 
-from ifef.report.html.markup import safe, tag
-from ifef.report.html.widgets import opener, scrolling
+from ifef.report.html.markup import opener, safe, scrolling, tag
 
 _WORSE_STEPS = (0.03, 0.07, 0.12, 0.2, 0.3)
 _BETTER_STEPS = (0.03, 0.07, 0.12)
