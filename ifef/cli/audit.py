@@ -19,7 +19,7 @@ _SECTIONS = {
         *("explain", "explain_samples", "feature_tensor", "embeddings", "notions"),
         *("low_light_below", "complex_above", "canny", "seed"),
     ),
-    "Speed": ("cache", "fast_decode", "ray"),
+    "Speed": ("cache", "batch_size", "fast_decode", "ray"),
 }
 
 
@@ -67,6 +67,12 @@ class _Sectioned(click.Command):
 )
 @options.seed
 @options.switch_off("cache", "Neither read nor store cached results.")
+@click.option(
+    "--batch-size",
+    type=int,
+    metavar="N",
+    help="Images a call: 32 on a GPU. Halved if it is too many.",
+)
 @click.option("--fast-decode", is_flag=True, help="Decode large JPEGs at a reduced size.")
 @click.option("--ray", metavar="ADDRESS|local", help="Spread the work over a Ray cluster.")
 @options.out("ifef-report")

@@ -1,6 +1,5 @@
 """A model with everything that it needs to turn photos into class probabilities."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,22 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ifef.core.arrays import Floats, Ints, Pixels
-from ifef.core.errors import IfefError, InputError
-from ifef.core.evidence.options import ModelSpec
+from ifef.core.errors import InputError
+from ifef.core.evidence.options import ModelSpec, RunOptions
 from ifef.core.evidence.predictions import Predictions, predicted_classes
 from ifef.core.parallel import available_cores, in_threads, slices
 from ifef.core.progress import log
 from ifef.core.storage.matrices import new_matrix
 from ifef.data.images.recipes import PRESETS, Recipe
+from ifef.inference.batching import batched, noise_image, open_plain
 from ifef.inference.model.file import Model, load_model
 from ifef.inference.model.outputs import ScoreOutput, as_rows, find_scores, refuse_other_tasks
 from ifef.inference.runner import Runner
-from ifef.inference.runtime.providers import GPU_BATCH, Session, open_session
 from ifef.inference.task import Task
 
-_OLDEST_OPSET = 7
-_MOST_PIXELS_IN_PAIRS = 384**2
-"""With larger inputs the weights are a small part of what a call reads."""
 _VALUES_AT_ONCE = 1 << 22
 
 
@@ -108,10 +104,9 @@ class Classifier(Runner, Task):
 
     def predict(self, images: Sequence[Pixels]) -> Floats:
         """Return (n, K) probabilities, using every core. Non-finite scores give a row of NaN."""
-        wanted = [self.output.name]
         parts = in_threads(
-            lambda piece: self.probabilities(self.run(self.tensor(images[piece]), wanted)[0]),
-            slices(len(images), self.batch_size),
+            lambda piece: self.merge(self.score([self.resize(each) for each in images[piece]])),
+            slices(len(images), self.scored_together),
             threads=available_cores(),
         )
         return np.concatenate([np.empty((0, len(self.classes)), dtype=np.float32), *parts])
@@ -148,6 +143,7 @@ def open_classifier(
     *,
     provider: str = "auto",
     precision: str = "fp32",
+    batch_size: int | None = None,
     recipe: Recipe | None = None,
     output: str | None = None,
     embeddings: bool = False,
@@ -156,30 +152,9 @@ def open_classifier(
     """Load a model and try it once. Its classes are numbered, and its recipe is a plain one."""
     refuse_other_tasks(model, wanted=output)
     recipe = recipe or PRESETS["raw" if model.input.dtype == "uint8" else "unit"]
-    noise = np.random.default_rng(0).integers(256, size=(*model.input.size(recipe), 3), dtype="u1")
+    noise = noise_image(model.input.size(recipe))
+    session, graph = open_plain(model, recipe, provider=provider, precision=precision), None
     feed = model.input.feed(model.input.tensor(noise[None], recipe))
-
-    def start(source: Path | bytes) -> Session:
-        return open_session(
-            source,
-            provider=provider,
-            precision=precision,
-            threads=1,
-            batch_size=model.input.batch or GPU_BATCH,
-            shapes={name: value.shape[1:] for name, value in feed.items()},
-            name=str(model.path),
-        )
-
-    try:
-        session = start(model.path)
-    except InputError as error:
-        if (model.outline.opset or _OLDEST_OPSET) >= _OLDEST_OPSET:
-            raise
-        raise InputError(
-            error.cause,
-            f"It has opset {model.outline.opset}, and ONNX Runtime supports {_OLDEST_OPSET} and "
-            f"later. {error.remedy}",
-        ) from error
     trial = session.run(feed, [port.name for port in model.outputs])
     scores = find_scores(model, trial, rows=model.input.batch or 1, wanted=output)
     classifier = Classifier(
@@ -197,46 +172,30 @@ def open_classifier(
 
         proto = model.proto()
         head = find_head(proto, output=scores.name, feature_tensor=feature_tensor)
-        exposed = start(expose_features(proto, head).SerializeToString())
+        graph = expose_features(proto, head).SerializeToString()
+        exposed = open_plain(
+            model, recipe, provider=session.provider, precision=precision, graph=graph
+        )
         classifier = replace(classifier, session=exposed, features=head.features)
         width = classifier.outputs([noise])["features"].shape[1]
         classifier = replace(classifier, feature_count=width)
-    return replace(classifier, in_pairs=_can_pair(classifier, noise))
+    return batched(classifier, size=batch_size, graph=graph)
 
 
 def reopen_classifier(
-    model: Model, spec: ModelSpec, *, provider: str, embeddings: bool = False
+    model: Model, spec: ModelSpec, options: RunOptions, *, embeddings: bool = False
 ) -> Classifier:
     """Open a model as an audit read it."""
     classifier = open_classifier(
         model,
-        provider=provider,
+        provider=options.provider,
+        batch_size=options.batch_size,
         recipe=Recipe.from_plain(spec.recipe, source="The audit's recipe"),
         output=spec.output,
         embeddings=embeddings,
         feature_tensor=spec.feature_tensor,
     )
     return replace(classifier, classes=spec.classes, targets=np.array(spec.targets))
-
-
-def _can_pair(classifier: Classifier, noise: Pixels) -> bool:
-    """Whether an image's scores are the same, to the bit, in either place beside any other.
-
-    Dynamic quantisation scales by the whole batch, and some exports only claim a free batch.
-    """
-    model = classifier.model
-    if classifier.provider != "cpu" or model.input.batch is not None:
-        return False
-    dynamic = any("DynamicQuantize" in node.op for node in model.outline.nodes)
-    if dynamic or math.prod(classifier.size) > _MOST_PIXELS_IN_PAIRS:
-        return False
-    dim, black, white = noise // 2 + 32, np.zeros_like(noise), np.full_like(noise, 255)
-    try:
-        scores = replace(classifier, in_pairs=True).score([dim, black, white, dim])
-    except (IfefError, ValueError):
-        return False
-    # If the other two scored alike as well, the outputs are saturated, and the trial says nothing.
-    return np.array_equal(scores[0], scores[3]) and not np.array_equal(scores[1], scores[2])
 
 
 def unscaled(recipe: Recipe) -> Recipe:

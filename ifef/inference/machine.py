@@ -1,6 +1,7 @@
 """The processor, GPU and library versions that a result was measured with."""
 
 import ctypes
+import os
 import platform
 import sys
 from dataclasses import dataclass
@@ -81,6 +82,11 @@ def hardware() -> dict[str, str]:
         found["gpu_compute_capability"] = gpu.compute_capability
         found["gpu_driver_cuda"] = gpu.driver_cuda
     return {name: value for name, value in found.items() if value}
+
+
+def tf32_override() -> str:
+    """Return NVIDIA's switch for TF32, which ifef turns off unless the user has set it."""
+    return os.environ.get("NVIDIA_TF32_OVERRIDE", "0")
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +13,11 @@ from ifef.core.arrays import Floats, Pixels
 from ifef.core.parallel import slices
 from ifef.data.images.recipes import Recipe
 from ifef.inference.model.file import Model
-from ifef.inference.runtime.providers import GPU_BATCH, Session
+from ifef.inference.runtime.batches import Batches
+from ifef.inference.runtime.sessions import Session
 
 _PIXELS_AT_ONCE = 8 * 224**2
-"""Normalised together: enough to share Python's overhead, few enough to stay in the CPU's cache."""
+"""Fetched together: enough to share Python's overhead, few enough to stay in the CPU's cache."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,11 +26,12 @@ class Runner(ABC):
 
     model: Model
     session: Session
-    """On the CPU it has one thread, and callers bring the others."""
+    """The model as it is. On the CPU it has one thread, and callers bring the others."""
     recipe: Recipe
     precision: str = "fp32"
-    in_pairs: bool = False
-    """Whether it runs two images a call on the CPU, to share each read of the weights."""
+    batches: Batches | None = None
+    """How ``outputs`` runs several images a call, where ``batching.batched`` found that safe."""
+    notes: tuple[str, ...] = ()
 
     @property
     @abstractmethod
@@ -62,12 +64,12 @@ class Runner(ABC):
     @property
     def batch_size(self) -> int:
         """Images a call in ``run``."""
-        return self.model.input.batch or (1 if self.provider == "cpu" else GPU_BATCH)
+        return self.batches.size if self.batches and self.batches.fixed else 1
 
     @property
     def scored_together(self) -> int:
         """Images a call in ``outputs``."""
-        return 2 if self.in_pairs else self.batch_size
+        return self.batches.size if self.batches else 1
 
     def resize(self, image: Pixels) -> Pixels:
         """Return what the model sees of an image."""
@@ -85,31 +87,46 @@ class Runner(ABC):
         """Return one call's inputs."""
         return self.model.input.feed(tensor)
 
-    def run(self, tensor: NDArray[Any], names: Sequence[str], step: int = 0) -> list[Any]:
+    def run(self, tensor: NDArray[Any], names: Sequence[str]) -> list[Any]:
         """Run any number of images on this thread. Each output comes back with a row an image."""
-        parts: list[list[NDArray[Any]]] = [[] for _ in names]
-        for piece in slices(len(tensor), step or self.batch_size):
-            batch = tensor[piece]
-            values = self.session.run(self.feed(batch), names)
-            for name, value, part in zip(names, values, parts, strict=True):
-                part.append(self.as_rows(name, value, self.model.input.batch or len(batch)))
-        return [np.concatenate(part)[: len(tensor)] for part in parts]
+        batches = (tensor[piece] for piece in slices(len(tensor), self.batch_size))
+        rows = self.model.input.batch or 1
+        calls = ((self.session.run(self.feed(each), names), rows, len(each)) for each in batches)
+        return self._joined(calls, names)
+
+    def fetch(self, views: Pixels) -> dict[str, NDArray[Any]]:
+        """Return ``tensors`` for some resized images, in the quickest way that is safe."""
+        if self.batches is None:
+            values = self.run(self.tensor_of_resized(views), self.tensors)
+        else:
+            values = self._joined(self.batches.run(views, self._feed, self.tensors), self.tensors)
+        return dict(zip(self.tensors, values, strict=True))
 
     def outputs(self, views: Sequence[Pixels] | Pixels) -> dict[str, Floats]:
         """Return what is kept of each resized image, by name."""
-        count, step = len(views), self.scored_together
-        if self.in_pairs and count % 2:
-            # Alone, the last image would take another kernel, which rounds differently.
-            views = [*views, views[-1]]
+        step = self.scored_together
         group = step * max(1, _PIXELS_AT_ONCE // (math.prod(self.size) * step))
-        parts = []
-        for piece in slices(len(views), group):
-            raw = self.run(self.tensor_of_resized(np.asarray(views[piece])), self.tensors, step)
-            parts.append(self.reduce(dict(zip(self.tensors, raw, strict=True))))
-        return {name: np.concatenate([part[name] for part in parts])[:count] for name in parts[0]}
+        parts = [self.reduce(self.fetch(np.asarray(views[at]))) for at in slices(len(views), group)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def as_rows(self, name: str, value: Any, rows: int) -> NDArray[Any]:
         """Return what the runtime gave for one output with a row an image."""
         return np.asarray(
             value if value.ndim > 1 and len(value) == rows else value.reshape(rows, -1)
         )
+
+    def _feed(self, views: Pixels) -> dict[str, NDArray[Any]]:
+        if self.batches is None or not self.batches.takes_pixels:
+            return {self.model.input.name: self.tensor_of_resized(views)}
+        from ifef.inference.graphs.batch_input import PIXELS, recipe_inputs
+
+        return {PIXELS: views, **recipe_inputs(self.recipe, self.model.input)}
+
+    def _joined(
+        self, calls: Iterable[tuple[list[Any], int, int]], names: Sequence[str]
+    ) -> list[Any]:
+        parts: list[list[NDArray[Any]]] = [[] for _ in names]
+        for values, rows, wanted in calls:
+            for name, value, part in zip(names, values, parts, strict=True):
+                part.append(self.as_rows(name, value, rows)[:wanted])
+        return [np.concatenate(part) for part in parts]

@@ -188,7 +188,7 @@ def test_an_image_scores_the_same_to_the_bit_alone_and_in_a_pair(opened):
 
     together = classifier.score(IMAGES)
 
-    assert classifier.in_pairs
+    assert classifier.scored_together == 2
     assert len(IMAGES) % 2 == 1
     assert np.array_equal(together, np.concatenate([classifier.score([each]) for each in IMAGES]))
     assert together[:, :3] == pytest.approx(expected(IMAGES), abs=1e-5)
@@ -215,4 +215,4 @@ def test_a_model_that_mixes_the_images_of_a_batch_gets_one_at_a_time(opened, tai
     classifier = opened(tail=tail, constants={"single": np.array([1, 3])})
 
     assert classifier.score(IMAGES) == pytest.approx(expected(IMAGES), abs=0.03)
-    assert not classifier.in_pairs
+    assert classifier.scored_together == 1

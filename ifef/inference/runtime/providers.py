@@ -18,10 +18,12 @@ from ifef.inference.runtime.sessions import (
     session_options,
 )
 
-__all__ = ["GPU_BATCH", "PROVIDERS", "Session", "open_session", "resolve_provider"]
+__all__ = ["GPU_BATCH", "LEAST_SHARE", "PROVIDERS", "Session", "open_session", "resolve_provider"]
 
 PROVIDERS = ("auto", *RUNTIME_NAMES)
 GPU_BATCH = 32
+LEAST_SHARE = 0.9
+"""If a GPU takes fewer of the nodes, tensors keep crossing to the CPU and back."""
 
 _choosing = threading.Lock()
 
@@ -57,19 +59,21 @@ def open_session(
     shapes: Mapping[str, Sequence[int]] | None = None,
     name: str | None = None,
     configure: Callable[[Any], object] | None = None,
+    pads: bool = True,
 ) -> Session:
     """Load a model, from its file or from a serialised graph that holds all its weights.
 
     Args:
         threads: Threads inside each operator. None means every available core.
         batch_size: On a GPU, every call is padded or split to this many rows, since each new
-            shape repeats cuDNN's search or TensorRT's build. The CPU ignores it.
+            shape makes cuDNN plan or TensorRT build again. The CPU ignores it.
         precision: fp32, fp16 or int8: the lowest that TensorRT may use. Other providers compute
             in the types of the graph.
         shapes: For inputs whose size the graph leaves open, the shape of one row. A GPU session
             needs it to warm up and to give TensorRT a profile.
         name: What errors call the model, in place of its path.
         configure: Called with the ``SessionOptions`` before they are used.
+        pads: False leaves the padding, and the first run, to the caller.
     """
     name = name or ("the model" if isinstance(model, bytes) else str(model))
     threads = threads or available_cores()
@@ -86,6 +90,7 @@ def open_session(
                 precision=precision,
                 shapes=shapes or {},
                 name=name,
+                pads=pads,
             )
         except UnavailableError as error:
             if provider != "auto":

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ifef.core.errors import IfefError, InputError, UnavailableError
+from ifef.inference.machine import find_gpu
 
 RUNTIME_NAMES = {
     "cpu": "CPUExecutionProvider",
@@ -14,14 +15,20 @@ RUNTIME_NAMES = {
     "tensorrt": "TensorrtExecutionProvider",
 }
 
+RUNS_IN_FLIGHT = 2
+"""On a GPU: one run computes while the next is copied. Each further one would only take memory."""
+NO_KERNELS = "no kernel image"
+
 _FATAL_ONLY = 4
 """ONNX Runtime's highest log level. Whatever stops a session is raised as well as logged."""
-_OUT_OF_MEMORY = re.compile(r"bad_alloc|out of memory|Failed to allocate|ALLOC_FAILED", re.I)
+_OUT_OF_MEMORY = re.compile(
+    r"bad_alloc|out of memory|Failed to allocate|ALLOC_FAILED|smaller than requested bytes", re.I
+)
 _REMEDIES = {
-    "Protobuf parsing failed|No graph was found": (
+    "Protobuf parsing failed|No graph was found|does not have a graph": (
         "It is not an ONNX file, or it was cut short. Export or copy the model again."
     ),
-    "External data|external_data|file_size|GetFileLength|GetExtDataFromTensorProto": (
+    "External data|external_data|file.size|GetFileLength|GetExtDataFromTensorProto": (
         "Its weights are in a separate file. Put that file, whole, beside the model."
     ),
     "File doesn't exist": "Check the path.",
@@ -33,6 +40,10 @@ _REMEDIES = {
     ),
 }
 _DEFAULT_REMEDY = "Export the model again from its framework, with opset 13 or later."
+
+
+class OutOfMemoryError(UnavailableError):
+    """The model, or one call of it, does not fit on its device."""
 
 
 class Session:
@@ -104,10 +115,12 @@ def explained(failure: str, *, provider: str = "cpu") -> Iterator[None]:
     except Exception as error:
         cause = short_cause(str(error))
         if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
-            raise UnavailableError(
+            raise OutOfMemoryError(
                 f"ONNX Runtime {failure}: memory ran out ({cause}).",
                 "Free some memory, or use a larger machine.",
             ) from error
+        if provider != "cpu" and NO_KERNELS in str(error):
+            raise UnavailableError(*no_kernels()) from error
         if provider != "cpu":
             raise UnavailableError(
                 f"ONNX Runtime {failure} on {provider}: {cause}.",
@@ -117,6 +130,17 @@ def explained(failure: str, *, provider: str = "cpu") -> Iterator[None]:
         raise InputError(
             f"ONNX Runtime {failure}: {cause}.", f"{next(remedies, _DEFAULT_REMEDY)}"
         ) from error
+
+
+def no_kernels() -> tuple[str, str]:
+    """Return the cause and the remedy of CUDA's complaint that it has no kernel image."""
+    gpu = find_gpu()
+    name = f"the {gpu.name} (compute capability {gpu.compute_capability})" if gpu else "this GPU"
+    return (
+        f"this build of ONNX Runtime has no kernels for {name}",
+        "The locked one has them for 7.5 to 9.0 and for 12.0. For an older GPU, install "
+        "onnxruntime-gpu[cuda,cudnn]==1.26.* in a new environment. Or use the provider cpu.",
+    )
 
 
 def short_cause(message: str) -> str:

@@ -13,7 +13,7 @@ def predict_views(classifier: Classifier, views: Pixels) -> Floats:
     """Return (n, K) probabilities for results of ``Classifier.resize``, on this thread."""
     if len(views) % 2:
         # These calls are short, so filling up the last pair would cost more than pairs save.
-        classifier = replace(classifier, in_pairs=False)
+        classifier = replace(classifier, batches=None)
     return classifier.merge(classifier.score(views)[:, : classifier.output.count])
 
 

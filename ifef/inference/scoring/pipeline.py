@@ -1,14 +1,16 @@
 """From image files to probabilities and attribute scores, on every core.
 
 Each thread takes a few images through every step, from reading to inference. So there are no queues
-to balance, a photo's pixels are dropped before the next is decoded, and the result does not depend
-on the number of threads.
+to balance, an image's pixels are dropped before the next is decoded, and the result does not depend
+on the number of threads. On a large machine each thread has a process to prepare its images, and
+beside a GPU the threads leave the model to two that do nothing but feed it.
 """
 
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TypeAlias
 
 import cv2
@@ -26,6 +28,7 @@ from ifef.data.datasets import Dataset
 from ifef.data.datasets.locations import is_url
 from ifef.inference.machine import hardware, versions
 from ifef.inference.runner import Runner
+from ifef.inference.runtime.sessions import RUNS_IN_FLIGHT
 from ifef.inference.scoring.decoders import Decoders
 from ifef.inference.scoring.preparing import Prepared, Preparer, Scored, Target
 
@@ -35,8 +38,6 @@ Parts: TypeAlias = Generator[tuple[slice, Scored], None, None]
 
 _CHUNK = 32
 """Images a task: enough to share a cache write, and to keep each step's code in the CPU's cache."""
-_REMOTE_THREADS = 4
-"""Threads a core when files come over a network, where most of them are waiting."""
 _MOST_THREADS_ALONE = 8
 """More would queue for the interpreter's lock. Beside a GPU, where they only decode, half would."""
 _FEWEST_FOR_PROCESSES = 2000
@@ -102,61 +103,72 @@ class Pipeline:
         self._cache.warn_if_too_small(images * (len(targets) + len(sources)), images * values)
 
     def stream(
-        self, rows: Ints, *, threads: int | None = None, processes: bool | None = None
+        self, rows: Ints, *, threads: int | None = None, decoders: Decoders | None = None
     ) -> Parts:
         """Yield the results for successive slices of ``rows``.
 
-        With ``processes``, each thread has a process that prepares its images. None decides that
-        from the job and the machine.
+        ``decoders`` prepare the images in other processes. Without them, some are started for this
+        call if the job and the machine are large enough.
         """
         threads = threads or available_cores()
-        if processes is None:
-            processes = self._wants_processes(len(rows), threads)
-        if is_url(self._dataset.location):
-            threads *= _REMOTE_THREADS
-        elif self._on_gpu:
-            threads += 1  # One is usually waiting for the GPU.
         batch = max((each.scored_together for each in self._runners), default=1)
         pieces = tapering_slices(len(rows), _CHUNK, multiple=batch, threads=threads)
-        decoders = Decoders(self._preparer, self._cache.path)
+        with ExitStack() as stack:
+            # These threads fill the cores, and OpenCV's own would only spin beside them.
+            stack.callback(cv2.setNumThreads, cv2.getNumThreads())
+            cv2.setNumThreads(1)
+            if decoders is None and self.wants_processes(len(rows), threads):
+                decoders = stack.enter_context(closing(Decoders()))
+            infer: Callable[[Prepared], Future[Prepared]] = self._infer_now
+            if self._on_gpu:
+                feeder = stack.enter_context(ThreadPoolExecutor(RUNS_IN_FLIGHT, "ifef-feed"))
+                infer = partial(feeder.submit, self._infer)
 
-        def work(piece: slice) -> Scored:
-            images = self._dataset.take(rows[piece])
-            if processes:
-                return self._infer(decoders.prepare(images))
-            return self._infer(self._preparer.prepare(images, self._cache))
+            def work(piece: slice) -> Future[Prepared]:
+                images = self._dataset.take(rows[piece])
+                if decoders is None:
+                    return infer(self._preparer.prepare(images, self._cache))
+                return decoders.prepare(self._preparer, images, self._cache.path, infer)
 
-        # These threads fill the cores, and OpenCV's own would only spin beside them.
-        opencv_threads = cv2.getNumThreads()
-        cv2.setNumThreads(1)
-        try:
-            with closing(decoders), closing(in_threads(work, pieces, threads=threads)) as parts:
-                yield from zip(pieces, parts, strict=True)
-        finally:
-            cv2.setNumThreads(opencv_threads)
+            futures = stack.enter_context(closing(in_threads(work, pieces, threads=threads)))
+            for piece, future in zip(pieces, futures, strict=True):
+                self._cache.put(future.result().fresh)
+                yield piece, future.result().result
 
-    def _wants_processes(self, images: int, threads: int) -> bool:
-        # Users' functions, and a file system's settings, exist only in this process.
-        if is_url(self._dataset.location) or None in self._preparer.source_prefixes:
+    def wants_processes(self, images: int, threads: int) -> bool:
+        """Whether a job of this many images gains from decoding processes, and can use them."""
+        # Users' functions, and a file system that was set up in Python, exist only in this process.
+        if None in self._preparer.source_prefixes or _set_up_here(self._dataset.location):
             return False
         most = _MOST_THREADS_ALONE // (2 if self._on_gpu else 1)
         return images >= _FEWEST_FOR_PROCESSES and threads > most
 
-    def _infer(self, prepared: Prepared) -> Scored:
-        result, fresh = prepared.result, prepared.fresh
-        result.inferred = len({row for images in prepared.waiting for row, _, _ in images})
-        for runner, images, outputs in zip(
-            self._runners, prepared.waiting, result.outputs, strict=True
+    def _infer_now(self, prepared: Prepared) -> Future[Prepared]:
+        done: Future[Prepared] = Future()
+        done.set_result(self._infer(prepared))
+        return done
+
+    def _infer(self, prepared: Prepared) -> Prepared:
+        result, views, prepared.views = prepared.result, prepared.views, []
+        result.inferred = len({row for waiting in prepared.waiting for row in waiting})
+        for runner, waiting, images, outputs in zip(
+            self._runners, prepared.waiting, views, result.outputs, strict=True
         ):
-            if images:
-                rows, keys, views = zip(*images, strict=True)
-                found = runner.outputs(views)
+            if waiting:
+                found = runner.outputs(images)
                 for name, matrix in outputs.items():
-                    matrix[list(rows)] = found[name]
+                    matrix[list(waiting)] = found[name]
                 packed = np.hstack([found[name] for name in outputs], dtype=np.float32)
-                fresh |= {key: values.tobytes() for key, values in zip(keys, packed, strict=True)}
-        self._cache.put(fresh)
-        return result
+                prepared.fresh.update(zip(waiting.values(), map(bytes, packed), strict=True))
+        return prepared
+
+
+def _set_up_here(location: str) -> bool:
+    if not is_url(location):
+        return False
+    from fsspec.config import conf
+
+    return bool(conf) or not location.startswith(("s3://", "gs://", "gcs://", "http"))
 
 
 def runner_key(runner: Runner) -> bytes:
@@ -168,6 +180,7 @@ def runner_key(runner: Runner) -> bytes:
         {**runner.recipe.to_plain(), "name": None, "size": runner.size},
         runner.provider,
         runner.precision,
+        runner.session.options,
         _software(),
         # The instruction set decides whether int8 sums saturate.
         [machine.get(part) for part in ("system", "cpu_flags", "gpu")],

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ifef.core.arrays import Floats, Ints, Pixels
+from ifef.core.parallel import in_threads
 from ifef.core.storage.cache import Cache
 from ifef.core.storage.digests import digest
 from ifef.core.storage.matrices import new_matrix
 from ifef.data.attributes.sources import AttributeSource
 from ifef.data.datasets import Dataset
+from ifef.data.datasets.locations import is_url
 from ifef.data.images.decode import UnreadableImageError, decode_photo
 from ifef.data.images.recipes import Recipe
 
+_REQUESTS = 12
+"""Files asked for at once by each thread, when they come over a network."""
 _BYTES_A_LOOKUP = 1 << 20
 """Small files share one query of the cache. Large ones are held one at a time."""
 
@@ -76,8 +80,10 @@ class Prepared:
     """A few images whose results lack only the outputs that the cache did not have."""
 
     result: Scored
-    waiting: list[list[tuple[int, bytes, Pixels]]]
-    """For each target: the row, the cache key and the resized image of those still to infer."""
+    waiting: list[dict[int, bytes]]
+    """For each target, the cache key of each row that is still to infer."""
+    views: list[Any]
+    """For each target, the resized images of those rows, as a list or as one array."""
     fresh: dict[bytes, bytes] = field(default_factory=dict)
     """New entries for the cache."""
 
@@ -113,7 +119,7 @@ class Preparer:
             ],
             [np.zeros((len(images), len(each.names))) for each in self.sources],
         )
-        prepared = Prepared(result, [[] for _ in self.targets])
+        prepared = Prepared(result, [{} for _ in self.targets], [[] for _ in self.targets])
         for files in self._read(images, result):
             known = cache.get(k for file in files for k in (*file.source_keys, *file.output_keys))
             for file in files:
@@ -126,11 +132,12 @@ class Preparer:
     def _read(self, images: Dataset, result: Scored) -> Iterator[list[_File]]:
         """Yield the files a few at a time, noting each one's digest or why it cannot be read."""
         files: list[_File] = []
-        for row in range(len(images)):
-            try:
-                payload = images.read(row)
-            except UnreadableImageError as error:
-                result.problems[row] = error.reason
+        read, rows = partial(_read, images), range(len(images))
+        remote = is_url(images.location)
+        payloads = in_threads(read, rows, threads=_REQUESTS) if remote else map(read, rows)
+        for row, payload in enumerate(payloads):
+            if isinstance(payload, str):
+                result.problems[row] = payload
                 continue
             result.digests[row] = number = digest(payload)
             content = number.to_bytes(8, "big") + len(payload).to_bytes(4, "big")
@@ -169,4 +176,13 @@ class Preparer:
             way = (target.size, target.resizing)
             if way not in views:
                 views[way] = target.recipe.resize(photos[0].pixels, target.size)
-            prepared.waiting[index].append((row, key, views[way]))
+            prepared.waiting[index][row] = key
+            prepared.views[index].append(views[way])
+
+
+def _read(images: Dataset, row: int) -> bytes | str:
+    """Return a file's bytes, or the reason why there are none."""
+    try:
+        return images.read(row)
+    except UnreadableImageError as error:
+        return error.reason

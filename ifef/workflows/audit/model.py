@@ -42,6 +42,7 @@ def audit_model(
     canny: tuple[float, float] = (50.0, 150.0),
     attributes: Mapping[str, Callable[[Pixels], float]] | None = None,
     cache: bool = True,
+    batch_size: int | None = None,
     fast_decode: bool = False,
     ray: str | None = None,
     images: bool = True,
@@ -72,7 +73,9 @@ def audit_model(
         preprocess=preprocess,
         output=output,
         gated=gated,
-        run=RunOptions(provider=provider, cache=cache, fast_decode=fast_decode, ray=ray),
+        run=RunOptions(
+            provider=provider, batch_size=batch_size, cache=cache, fast_decode=fast_decode, ray=ray
+        ),
         embeddings=embeddings or criteria.needs_embeddings,
         feature_tensor=feature_tensor,
         attribute_settings=settings,

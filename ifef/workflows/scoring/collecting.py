@@ -24,6 +24,7 @@ from ifef.data.datasets import Dataset
 from ifef.data.images.duplicates import duplicate_warnings
 from ifef.inference.autoconfig.sanity import find_reordering, measure_skill
 from ifef.inference.provenance import run_with
+from ifef.inference.runtime.providers import LEAST_SHARE
 from ifef.inference.scoring.pipeline import Scored, score_dataset
 from ifef.workflows.provenance import now
 from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions
@@ -59,6 +60,7 @@ def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY)
             "Check that the files are whole images.",
         )
     notes, warnings = [*dataset.notes, *subject.notes], [*dataset.warnings, *subject.warnings]
+    notes += subject.classifier.notes
     left_out: tuple[Skipped, ...] = ()
     learned = keep & _learned_from(subject, scored.digests)
     if np.array_equal(learned, keep):
@@ -82,6 +84,8 @@ def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY)
         notes.append("Large JPEGs were decoded at a reduced size, which moves scores a little.")
     elif scored.inferred and np.median(predictions.scores["resolution"]) >= _LARGE_SIDE:
         log.info("These photos are large. If they are JPEGs, --fast-decode saves most of the time.")
+    if (share := run.provider_node_share or 1.0) < LEAST_SHARE:
+        warnings.append(f"{run.provider} took only {share:.0%} of the model's nodes.")
     warnings += _check_scores(subject, predictions)
     warnings += duplicate_warnings(scored.digests[keep], predictions.y_true, dataset.files[keep])
     warnings += attribute_warnings(predictions.scores)

@@ -51,6 +51,7 @@ def open_model_on_dataset(
         provider="auto"
         if options.run.ray not in (None, "local") and options.run.provider != "cpu"
         else options.run.provider,
+        batch_size=options.run.batch_size,
         recipe=recipe,
         output=options.output,
         embeddings=options.embeddings,

@@ -49,9 +49,7 @@ def reopen(
             f"{dataset.location} has labels that the audit did not know: {listing(unknown)}.",
             f"Spell them as its data does: {listing(spec.labels)}.",
         )
-    classifier = reopen_classifier(
-        load_model(model), spec, provider=options.run.provider, embeddings=embeddings
-    )
+    classifier = reopen_classifier(load_model(model), spec, options.run, embeddings=embeddings)
     source = "stored with the audit"
     return ModelOnDataset(
         classifier=classifier,

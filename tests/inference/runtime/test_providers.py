@@ -152,3 +152,14 @@ def test_a_session_that_lands_on_the_cpu_is_never_passed_off_as_cuda(installatio
         open_session(NEGATE, provider="cuda")
     assert open_session(NEGATE, provider="auto").provider == "cpu"
     assert trial.run_trial("cuda") == "ONNX Runtime ran the trial on another provider"
+
+
+def test_a_gpu_without_kernels_is_named_with_its_compute_capability(installation, monkeypatch):
+    gpu, failure = Gpu("B200", "10.0", "13.0"), "no kernel image is available for execution"
+    installation(failure=failure, gpu=gpu)
+    monkeypatch.setattr("ifef.inference.runtime.sessions.find_gpu", lambda: gpu)
+
+    with pytest.raises(UnavailableError, match=r"B200 \(compute capability 10.0"):
+        resolve_provider("cuda")
+    with pytest.raises(UnavailableError, match="B200"), explained("cannot", provider="cuda"):
+        raise RuntimeError(failure)

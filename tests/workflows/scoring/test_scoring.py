@@ -22,7 +22,7 @@ from ifef.data.attributes.measure import AttributeSettings
 from ifef.inference.classifier import Classifier
 from ifef.inference.model.metadata import ModelMetadata, stamp
 from ifef.inference.scoring import pipeline, preparing
-from ifef.workflows.scoring import collect_evidence, collecting, open_model_on_dataset
+from ifef.workflows.scoring import collect_evidence, open_model_on_dataset
 from tests.colour_models import COLOURS, TWELVE, expected, write_model, write_patches
 from tests.model_options import model_options
 
@@ -42,9 +42,9 @@ def model(tmp_path):
 def inferred(monkeypatch):
     """Returns how many images have gone through a model since it was last called."""
     sizes, score = [], Classifier.outputs
-    # The trial for pairs runs drawn images, which are no part of the data.
-    monkeypatch.setattr("ifef.inference.classifier._can_pair", lambda *_: True)
-    monkeypatch.setattr(Classifier, "outputs", lambda self, x: sizes.append(len(x)) or score(self, x))
+    monkeypatch.setattr(
+        Classifier, "outputs", lambda self, x: sizes.append(len(x)) or score(self, x)
+    )
 
     def count():
         total = sum(sizes)
@@ -329,7 +329,7 @@ def test_large_results_lie_on_disk_and_are_the_same(model, data, monkeypatch):
     (data / "blue/0020.png").write_bytes(b"")
     held = audit(model, data, embeddings=True).predictions
     monkeypatch.setattr(matrices, "_MOST_BYTES_IN_MEMORY", 100)
-    monkeypatch.setattr(collecting, "_VALUES_AT_ONCE", 50)
+    monkeypatch.setattr("ifef.inference.classifier._VALUES_AT_ONCE", 50)
 
     spilt = audit(model, data, embeddings=True).predictions
 

@@ -5,7 +5,7 @@ from functools import cache
 
 from ifef.inference.machine import find_gpu, runtime_builds
 from ifef.inference.runtime.gpu.trial import run_trial
-from ifef.inference.runtime.sessions import RUNTIME_NAMES
+from ifef.inference.runtime.sessions import NO_KERNELS, RUNTIME_NAMES, no_kernels
 
 _INSTALL = "Run make install-gpu in a clone of ifef, or use its CUDA image."
 
@@ -60,6 +60,8 @@ def _explain(failure: str) -> tuple[str, str]:
             "Check nvidia-smi and CUDA_VISIBLE_DEVICES, and give a container --gpus all. "
             "Without a GPU, use the provider cpu.",
         )
+    if NO_KERNELS in failure:
+        return no_kernels()
     needed = str(getattr(onnxruntime, "cuda_version", "")).partition(".")[0]
     if needed.isdigit() and int(needed) > int(gpu.driver_cuda.partition(".")[0]):
         return (

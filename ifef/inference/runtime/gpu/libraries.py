@@ -7,6 +7,8 @@ from contextlib import redirect_stdout, suppress
 from functools import cache
 from importlib import import_module
 
+from ifef.inference.machine import tf32_override
+
 _loading = threading.Lock()
 
 
@@ -23,7 +25,7 @@ def _load_cuda() -> None:
     import onnxruntime
 
     # TF32 keeps 10 bits of the mantissa, and TensorRT has no option but this to refuse it.
-    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+    os.environ["NVIDIA_TF32_OVERRIDE"] = tf32_override()
     with redirect_stdout(io.StringIO()):
         onnxruntime.preload_dlls()
 

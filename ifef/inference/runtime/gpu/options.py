@@ -1,18 +1,17 @@
 """The options of the CUDA and TensorRT providers."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ifef.core.storage.cache import cache_folder, cache_key
 from ifef.core.storage.files import writing_to
-from ifef.inference.machine import hardware, versions
+from ifef.inference.machine import hardware, tf32_override, versions
 from ifef.inference.runtime.sessions import RUNTIME_NAMES
 
 CUDA_OPTIONS = {
     # On by default, and then an "fp32" reference would not be one.
     "use_tf32": "0",
-    # The search runs once a shape, and padding keeps to one shape.
+    # With cuDNN 9 this picks the slower and better of two heuristics, once a shape.
     "cudnn_conv_algo_search": "EXHAUSTIVE",
 }
 
@@ -40,7 +39,7 @@ def tensorrt_options(
     Without ``declare``, TensorRT learns the profile from the first run, which padding keeps true.
     """
     machine = {name: value for name, value in hardware().items() if name.startswith("gpu")}
-    stack = [machine, versions(), os.environ.get("NVIDIA_TF32_OVERRIDE")]
+    stack = [machine, versions(), tf32_override()]
     shapes = _spelt(profile)
     least = _spelt({name: (1, *shape[1:]) for name, shape in profile.items()})
     engines = _cache_folder("engine", [stack, model_sha256, precision, shapes, declare])

@@ -1,21 +1,26 @@
-"""Sessions on a GPU: one batch shape, bound inputs, and proof that the provider took the graph."""
+"""Sessions on a GPU: one batch shape, few runs at once, and no quiet return to the CPU."""
 
 import hashlib
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
 from ifef.core.errors import UnavailableError
-from ifef.core.progress import track
+from ifef.core.progress import log, track
+from ifef.inference.machine import tf32_override
 from ifef.inference.model.precision import stored_precision
 from ifef.inference.runtime.gpu.libraries import load_libraries
 from ifef.inference.runtime.gpu.options import CUDA_OPTIONS, provider_list, tensorrt_options
 from ifef.inference.runtime.sessions import (
+    RUNS_IN_FLIGHT,
     RUNTIME_NAMES,
     Session,
     explained,
@@ -29,6 +34,8 @@ DEVICE = "cuda"
 _PROFILE_INCOMPLETE = "no associated shape profiles"
 """An operator that TensorRT lacks cuts the graph in parts. ONNX Runtime then refuses a profile that
 does not also cover the tensors between them, but works one out if it is given none."""
+_DAMAGED_ENGINE = "could not deserialize engine"
+_in_flight = threading.BoundedSemaphore(RUNS_IN_FLIGHT)
 _NUMPY_TYPES = {"float": "float32", "double": "float64"}
 
 
@@ -41,16 +48,16 @@ class GpuSession(Session):
     def run(self, feed: Mapping[str, Any], outputs: Sequence[str] | None = None) -> list[Any]:
         size, counts = self.batch_size, {len(rows) for rows in feed.values() if np.ndim(rows)}
         if size is None or len(counts) != 1 or counts <= {0, size}:
-            return self._run_bound(feed, outputs)
+            return self._run_whole(feed, outputs)
         (count,) = counts
         parts = []
         for start in range(0, count, size):
             # The last row is repeated: zeros could give NaN in a graph that normalises each image.
             rows = np.minimum(np.arange(start, start + size), count - 1)
-            parts.append(self._run_bound({name: feed[name][rows] for name in feed}, outputs))
+            parts.append(self._run_whole({name: feed[name][rows] for name in feed}, outputs))
         if not all(_has_rows(value, size) for value in parts[0]):
             # There is no telling which of such an output's numbers belong to the padding.
-            return self._run_bound(feed, outputs)
+            return self._run_whole(feed, outputs)
         return [_join(pieces)[:count] for pieces in zip(*parts, strict=True)]
 
     @contextmanager
@@ -76,22 +83,10 @@ class GpuSession(Session):
 
             yield call
 
-    def _run_bound(self, feed: Mapping[str, Any], outputs: Sequence[str] | None) -> list[Any]:
-        wanted = outputs or [output.name for output in self.native.get_outputs()]
-        if any(not _is_tensor(out) and out.name in wanted for out in self.native.get_outputs()):
+    def _run_whole(self, feed: Mapping[str, Any], outputs: Sequence[str] | None) -> list[Any]:
+        # Binding would make the same copies, but holds the interpreter's lock while it waits.
+        with _in_flight:
             return super().run(feed, outputs)
-        with explained(f"cannot run {self.name}", provider=self.provider):
-            # A binding holds one call's buffers, so threads cannot share one.
-            binding = self.native.io_binding()
-            inputs = {name: np.require(rows, requirements="C") for name, rows in feed.items()}
-            for name, rows in inputs.items():
-                binding.bind_cpu_input(name, rows)
-            for name in wanted:
-                binding.bind_output(name, DEVICE)
-            binding.synchronize_inputs()
-            self.native.run_with_iobinding(binding)
-            binding.synchronize_outputs()
-            return list(binding.copy_outputs_to_cpu())
 
 
 def open_on_gpu(
@@ -103,6 +98,7 @@ def open_on_gpu(
     precision: str,
     shapes: Mapping[str, Sequence[int]],
     name: str,
+    pads: bool = True,
 ) -> GpuSession:
     """Load and warm up a model on cuda or tensorrt, or raise if that takes none of its nodes."""
     inputs = _describe_inputs(model, name)
@@ -129,13 +125,14 @@ def open_on_gpu(
             )
         # Reports record the options, and the caches' paths would name the user's home folder.
         shown = {key: value for key, value in (CUDA_OPTIONS | chosen).items() if "path" not in key}
+        shown["NVIDIA_TF32_OVERRIDE"] = tf32_override()
         session = GpuSession(native, name=name, provider=provider, node_share=share, options=shown)
-        session.batch_size = batch_size if open_batch else None
+        session.batch_size = batch_size if open_batch and pads else None
         ones = {entry.name: np.ones(full[entry.name], _dtype(entry)) for entry in inputs if full}
         if on_tensorrt and profile and "trt_profile_max_shapes" not in chosen:
             session.run(ones)  # With no profile, it is the first run that builds the engine.
         loaded = time.perf_counter()
-        if ones:
+        if ones and pads:
             session.run(ones)
             session.warm_up_s = time.perf_counter() - loaded
     if on_tensorrt:
@@ -164,7 +161,19 @@ def _load_on_tensorrt(
         chosen = tensorrt_options(
             sha256, precision=precision, profile=profile, open_batch=open_batch, declare=declare
         )
-        return load_native(model, options, provider_list("tensorrt", chosen)), chosen
+        start = partial(load_native, model, options, provider_list("tensorrt", chosen))
+        folder = Path(chosen["trt_engine_cache_path"])
+        # ONNX Runtime writes an engine in place, under a lock that covers only its own process.
+        with FileLock(folder.with_suffix(".lock")):
+            try:
+                return start(), chosen
+            except Exception as error:
+                if _DAMAGED_ENGINE not in str(error):
+                    raise
+            log.warning("The TensorRT engine in %s was damaged, so it is built again.", folder)
+            for file in folder.iterdir():
+                file.unlink()
+            return start(), chosen
 
     try:
         return load(declare=True)

@@ -41,14 +41,18 @@ def run_trial(provider: str) -> str | None:
 
 
 def convolve(provider: str) -> None:
-    """Sum 2x2 windows on ``provider``. A convolution is used because cuDNN loads lazily."""
+    """Sum 2x2 windows on ``provider``.
+
+    The convolution makes cuDNN load. The ``Abs``, which cuDNN cannot fuse with it, needs one of
+    ONNX Runtime's own kernels, and those are built for fewer GPUs.
+    """
     import numpy as np
     from onnx import TensorProto, helper, numpy_helper
 
     from ifef.inference.runtime.gpu.sessions import RECORD_ASSIGNMENT, share_taken
 
     graph = helper.make_graph(
-        [helper.make_node("Conv", ["x", "w"], ["y"])],
+        [helper.make_node("Conv", ["x", "w"], ["sums"]), helper.make_node("Abs", ["sums"], ["y"])],
         "trial",
         [helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 1, 2, 3])],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, 1, 1, 2])],

@@ -16,9 +16,11 @@ from ifef.core.storage.cache import open_cache
 from ifef.data.attributes.sources import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.datasets.locations import is_url
+from ifef.data.limits import configure_pillow
 from ifef.inference.classifier import reopen_classifier
 from ifef.inference.machine import hardware, versions
 from ifef.inference.model.file import load_model
+from ifef.inference.scoring.decoders import Decoders
 from ifef.inference.scoring.pipeline import Pipeline, Scored, gather
 
 
@@ -32,6 +34,8 @@ class Job:
     options: RunOptions
     embeddings: bool
     sources: tuple[AttributeSource, ...]
+    images: int
+    """In the whole job."""
     variables: Mapping[str, str]
     """Environment variables to set first."""
 
@@ -42,6 +46,7 @@ class Scorer:
     def start(self, job: Job, threads: int) -> dict[str, Any]:
         """Load the model. Return the fields of ``Run`` that describe where it runs."""
         os.environ.update(job.variables)
+        configure_pillow()
         with TemporaryDirectory(prefix="ifef-model-", ignore_cleanup_errors=True) as folder:
             for name, content in job.model_files.items():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
@@ -49,10 +54,11 @@ class Scorer:
             self._classifier = reopen_classifier(
                 load_model(Path(folder, next(iter(job.model_files)))),
                 job.spec,
-                provider=job.options.provider,
+                job.options,
                 embeddings=job.embeddings,
             )
         self._job, self._threads = replace(job, model_files={}), threads
+        self._decoders = Decoders()
         session = self._classifier.session
         return {
             "provider": session.provider,
@@ -64,7 +70,7 @@ class Scorer:
 
     def score(self, shard: Dataset) -> Scored:
         """Score some images, through this node's own cache."""
-        if not is_url(shard.location) and not Path(shard.location).is_dir():
+        if not is_url(shard.location) and not Path(shard.location).exists():
             raise InputError(
                 f"A node of the Ray cluster has no folder {shard.location}.",
                 "Mount it at that path on every node, or give --data a URL such as "
@@ -82,5 +88,11 @@ class Scorer:
                 fast_decode=job.options.fast_decode,
                 cache=cache,
             )
-            parts = pipeline.stream(np.arange(len(shard)), threads=self._threads)
+            # The processes are started by the first shard, and end with the actor.
+            many = pipeline.wants_processes(job.images, self._threads)
+            parts = pipeline.stream(
+                np.arange(len(shard)),
+                threads=self._threads,
+                decoders=self._decoders if many else None,
+            )
             return gather(parts, len(shard), advance)

@@ -26,7 +26,7 @@ _CORES_AN_ACTOR = 4
 """More processes, and not more threads, keep the interpreter's lock from limiting a large node."""
 _LARGEST_SHARD, _SMALLEST_SHARD, _SHARDS_AN_ACTOR = 1024, 32, 16
 _LARGEST_GPU_SHARD = 16_384
-"""Large enough to repay the start of an actor's decoding processes."""
+"""A GPU idles while each shard's first images are decoded."""
 _QUEUED = 2
 """Shards given to an actor at once, so that it never waits for the driver."""
 _ATTEMPTS = 4
@@ -86,6 +86,7 @@ def score_on_cluster(
             options=replace(options, provider=provider if on_gpus else "cpu"),
             embeddings=classifier.features is not None,
             sources=tuple(sources),
+            images=len(dataset),
             variables=homes if address == LOCAL else {},
         )
         crew = _Crew(ray, job, dataset, on_gpus=on_gpus)
@@ -95,6 +96,8 @@ def score_on_cluster(
         finally:
             crew.dismiss()
     hardware = crew.described["hardware"] | {"ray_nodes": str(len(crew.nodes_used))}
+    if crew.gpus:
+        hardware["gpu"] = ", ".join(sorted(crew.gpus))
     return scored, crew.described | {"hardware": hardware}
 
 
@@ -115,6 +118,7 @@ class _Crew:
         self._failures: Counter[Seat | int] = Counter()
         self.described: dict[str, Any] = {}
         self.nodes_used: set[str] = set()
+        self.gpus: set[str] = set()
 
     def results(self) -> Parts:
         left, looked, active = len(self._shards), -np.inf, time.monotonic()
@@ -195,6 +199,7 @@ class _Crew:
                     f"systems: {self.described[part]} and {described[part]}.",
                     "Give every node the same environment.",
                 )
+        self.gpus.update(filter(None, [described["hardware"].get("gpu")]))
         self._ready.add(seat)
 
     def _lose(self, seat: Seat, index: int | None, error: Exception) -> None:

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from filelock import FileLock, Timeout
 
 from ifef.inference.runtime.gpu import options, sessions
 from ifef.inference.runtime.sessions import RUNTIME_NAMES, load_native, session_options
 from tests.graphs import graph, node
+from tests.inference.runtime.gpu.stand_in import stand_in_for_a_gpu
 
 
 @pytest.fixture
@@ -30,12 +32,8 @@ def open_gpu(monkeypatch):
             name="m",
         )
 
-    monkeypatch.setattr(sessions, "DEVICE", "cpu")
-    monkeypatch.setattr(sessions, "load_libraries", lambda provider: None)
+    stand_in_for_a_gpu(monkeypatch)
     monkeypatch.setattr(sessions, "provider_list", on_the_cpu)
-    monkeypatch.setattr(
-        sessions, "RUNTIME_NAMES", dict.fromkeys(RUNTIME_NAMES, RUNTIME_NAMES["cpu"])
-    )
     return start
 
 
@@ -174,3 +172,35 @@ def test_an_engine_is_reused_only_for_the_same_weights_precision_shape_and_gpu(
     assert len({engine for engine, _ in (first, *others, elsewhere)}) == 5
     assert {timing for _, timing in others} == {first[1]} != {elsewhere[1]}
     assert all(Path(folder).is_dir() for folder in first)
+
+
+def test_an_engine_that_was_cut_short_is_built_again_under_a_lock(open_gpu, monkeypatch):
+    open_gpu(scaled(2), provider="tensorrt")
+    folder = Path(open_gpu.tensorrt["trt_engine_cache_path"])
+    (folder / "model.engine").write_bytes(b"half")
+    del open_gpu.tensorrt
+
+    def load(model, options, providers):
+        if hasattr(open_gpu, "tensorrt"):
+            with pytest.raises(Timeout):
+                FileLock(folder.with_suffix(".lock")).acquire(blocking=False)
+            if any(folder.iterdir()):
+                raise RuntimeError("TensorRT EP could not deserialize engine from cache")
+        return load_native(model, options, providers)
+
+    monkeypatch.setattr(sessions, "load_native", load)
+
+    assert open_gpu(scaled(2), provider="tensorrt").run({"x": np.ones((1, 2), "f")})[0].sum() == 4
+
+
+def test_a_call_from_the_host_binds_nothing(open_gpu, monkeypatch):
+    session = open_gpu(scaled(2))
+    monkeypatch.setattr(session.native, "io_binding", None)
+
+    assert session.run({"x": np.ones((4, 2), "f")})[0].sum() == 16
+
+
+def test_a_users_tf32_switch_is_recorded(open_gpu, monkeypatch):
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "1")
+
+    assert open_gpu(scaled(2)).options["NVIDIA_TF32_OVERRIDE"] == "1"
