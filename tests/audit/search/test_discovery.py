@@ -188,7 +188,7 @@ def test_the_default_path_imports_nothing_heavy():
     script = (
         "import sys, numpy\n"
         "from tests.audit.search.planted import table, two_terms\n"
-        "from ifef.audit import calibration, curves, notions\n"
+        "from ifef.audit import notions\nfrom ifef.audit.diagnostics import calibration, curves\n"
         "from ifef.audit.notions.measure import measure_notions\n"
         "from ifef.audit.search.discovery import find_slices\n"
         "rows = table(numpy.random.default_rng(0), chance=two_terms, scores=2)\n"

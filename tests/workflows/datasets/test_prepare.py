@@ -125,7 +125,7 @@ def test_an_interrupted_run_leaves_nothing(source, tmp_path, monkeypatch, fault,
 
 def test_a_kill_at_the_last_moment_leaves_no_dataset_and_the_next_run_clears_up(source, tmp_path):
     script = (
-        "import os, sys; from ifef.workflows import prepare;"
+        "import os, sys; from ifef.workflows.datasets import prepare;"
         "prepare.write_file = lambda *_: os._exit(9);"
         "prepare.prepare_dataset('folder', sys.argv[1], out=sys.argv[2])"
     )
