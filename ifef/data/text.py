@@ -1,11 +1,13 @@
 """Reading text files in whatever encoding an editor, a shell or a spreadsheet gave them."""
 
-import ast
-import codecs
 import gzip
 import json
+import math
 import re
 import zlib
+from collections import Counter
+from contextlib import suppress
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -13,23 +15,10 @@ from typing import Any
 from ifef.core.errors import InputError
 from ifef.data.limits import MAX_TEXT_BYTES, size_name
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-_NOT_TEXT = (
-    (b"PK\x03\x04", "an Excel workbook or a ZIP archive"),
-    (b"\xd0\xcf\x11\xe0", "an Excel or Word file"),
-    (b"%PDF", "a PDF"),
-    (b"{\\rtf", "a rich-text document"),
-    (b"\x93NUMPY", "a NumPy array"),
-)
-_CHUNK = 1 << 24
-_FENCED = re.compile(r"```\w*(\r?\n.*)```\s*", re.DOTALL)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+"""In order of preference. Left to guess among all, the library garbles café in a short file."""
+_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF", b"{\\rtf", b"\x93NUMPY")
+_FENCED = re.compile(r"```\w*(\n.*)```\s*", re.DOTALL)
 """A block of code, as copied from a Markdown page."""
 _COMMENT = re.compile(r"^[ \t]*(//|# ).*", re.MULTILINE)
 
@@ -65,7 +54,7 @@ def gunzip(payload: bytes, *, source: object, limit: int) -> bytes:
 
 def _read_up_to(stream: Any, source: object, limit: int) -> bytes:
     chunks, size = [], 0
-    while chunk := stream.read(_CHUNK):
+    while chunk := stream.read(1 << 24):
         size += len(chunk)
         if size > limit:
             raise _too_large(source, limit)
@@ -81,62 +70,30 @@ def _too_large(source: object, limit: int) -> InputError:
 
 
 def decode_text(payload: bytes, *, source: object) -> tuple[str, str]:
-    r"""Return the text, and the name of the encoding that it was read in.
+    r"""Return the text, with lines that end in LF, and the name of its encoding.
 
     >>> decode_text(b"caf\xe9", source="names.txt")
     ('café', 'cp1252')
     """
-    for start, kind in _NOT_TEXT:
-        if payload.startswith(start):
-            raise InputError(
-                f"{source} is {kind}, not text.", "Save it as plain text or CSV UTF-8."
-            )
-    encoding = next((name for mark, name in _MARKS if payload.startswith(mark)), None)
-    encoding = encoding or _unmarked_utf16(payload) or "utf-8"
-    try:
-        text = payload.decode(encoding)
-    except UnicodeDecodeError as error:
-        # Windows-1252 would garble the part that is UTF-8, and split one name into two.
-        if encoding != "utf-8" or _mostly_utf8(payload):
-            line = payload.count(b"\n", 0, error.start) + 1
-            raise InputError(
-                f"{source} mixes encodings or is cut short: line {line:,} is not valid "
-                f"{encoding.removesuffix('-sig').upper()}.",
-                "Save it again as UTF-8.",
-            ) from error
-        encoding = "cp1252"
-        text = payload.decode(encoding, errors="replace")
-    if "\x00" in text or (encoding == "cp1252" and "\ufffd" in text):
+    from charset_normalizer import from_bytes
+
+    fitting = from_bytes(payload, cp_isolation=_ENCODINGS, threshold=math.inf)
+    found = min(fitting, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if found is None or "\x00" in str(found) or payload.startswith(_NOT_TEXT):
         raise InputError(
-            f"{source} is not text in UTF-8, UTF-16 or Windows-1252.",
-            "Check that it is the file you meant, and save it as UTF-8.",
+            f"{source} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark.",
+            "Save it as UTF-8 text, and an Excel workbook as CSV UTF-8.",
         )
     # Files that were joined keep their marks, and DOS tools end a file with Ctrl-Z.
-    text = text.replace("\ufeff", "").removesuffix("\x1a")
-    fenced = _FENCED.fullmatch(text) if text.startswith("```") else None
-    # The fence's own line stays, empty, so that line numbers hold.
-    return fenced[1] if fenced else text, encoding
+    text = str(found).replace("\ufeff", "").removesuffix("\x1a")
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    fenced = _FENCED.fullmatch(text)
+    return fenced[1] if fenced else text, found.encoding
 
 
-def _unmarked_utf16(payload: bytes) -> str | None:
-    even, odd = payload[0:4096:2].count(0), payload[1:4096:2].count(0)
-    if max(even, odd) * 4 < min(len(payload), 4096) or min(even, odd) * 8 >= max(even, odd):
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def _mostly_utf8(payload: bytes) -> bool:
-    """Whether some whole line is UTF-8 beyond ASCII, which Windows-1252 text almost never is."""
-    for match in re.finditer(rb"[\xc2-\xf4][\x80-\xbf]", payload):
-        line = payload[payload.rfind(b"\n", 0, match.start()) + 1 :][:4096].partition(b"\n")[0]
-        return "\ufffd" not in line.decode(errors="replace")
-    return False
-
-
-def read_text(path: str | Path) -> str:
-    """Read UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark. Lines end in LF."""
-    text, _ = decode_text(read_payload(path), source=path)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def read_text(path: str | Path, *, limit: int = MAX_TEXT_BYTES) -> str:
+    """Read a text file."""
+    return decode_text(read_payload(path, limit=limit), source=path)[0]
 
 
 def without_comments(text: str) -> str:
@@ -146,17 +103,8 @@ def without_comments(text: str) -> str:
 
 def parse_json(text: str, *, source: object) -> Any:
     """Parse JSON, allowing lines of comment and refusing a key that is given twice."""
-
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in found:
-                raise InputError(f"{source} gives the key {key!r} twice.", "Keep one of them.")
-            found[key] = value
-        return found
-
     try:
-        return json.loads(without_comments(text), object_pairs_hook=unique)
+        return json.loads(without_comments(text), object_pairs_hook=partial(_unique, source))
     except (ValueError, RecursionError) as error:
         curly = " Replace curly quotes with straight ones." if "\u201c" in text else ""
         raise InputError(
@@ -164,14 +112,32 @@ def parse_json(text: str, *, source: object) -> Any:
         ) from error
 
 
-def parse_literal(text: str, *, source: object) -> Any:
-    """Parse JSON, or a list or dict as Python prints it."""
+def parse_yaml(text: str, *, source: object) -> Any:
+    """Parse YAML, and so a list or dict as Python prints it. ``no`` and ``01`` stay text."""
+    import yaml
+
+    class Loader(yaml.BaseLoader):
+        def construct_scalar(self, node: Any) -> Any:
+            is_index = not node.style and re.fullmatch("0|[1-9][0-9]{0,8}", node.value)
+            return int(node.value) if is_index else node.value
+
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            return _unique(source, self.construct_pairs(node, deep))  # type: ignore[no-untyped-call]
+
+    # YAML takes neither JSON's null nor its escaped pairs of surrogates.
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, object_pairs_hook=partial(_unique, source))
     try:
-        return parse_json(text, source=source)
-    except InputError as error:
-        if error.__cause__ is None:
-            raise
-        try:
-            return ast.literal_eval(text.strip())
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            raise error from None
+        return yaml.load(re.sub("[\t\xa0]", " ", text), Loader)
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+        raise InputError(
+            f"{source} is not valid JSON or YAML ({' '.join(str(error).split())[:200]}).",
+            "Mend it at that place.",
+        ) from error
+
+
+def _unique(source: object, pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"{source} gives the key {key!r} twice.", "Keep one of them.")
+    return found

@@ -10,6 +10,14 @@ from ifef.core.arrays import Bools, Floats, Ints, Texts
 
 MISSING = "missing"
 """The level of a row that has no value. Such rows stay in every count."""
+WRITTEN_MISSING = "missing (as written)"
+"""The level of cells that hold that word, in a column that also has empty ones."""
+
+
+def level_names(texts: Sequence[str]) -> list[str]:
+    """Return the level that each text of a column stands for."""
+    names = {"": MISSING, MISSING: WRITTEN_MISSING} if "" in texts else {}
+    return [names.get(text, text) for text in texts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +36,7 @@ class Categorical:
         >>> Categorical.from_values(["b", "", "a"]).levels
         ('a', 'b', 'missing')
         """
-        texts = [MISSING if value is None or value == "" else str(value) for value in values]
+        texts = level_names(["" if value is None else str(value) for value in values])
         levels = sorted(set(texts), key=lambda level: (level == MISSING, level))
         index = {level: code for code, level in enumerate(levels)}
         return cls(np.array([index[text] for text in texts], dtype=np.int32), tuple(levels))

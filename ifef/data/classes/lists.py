@@ -9,8 +9,8 @@ from ifef.core.errors import InputError
 from ifef.core.formatting import listing
 from ifef.data.limits import MAX_CLASSES
 from ifef.data.names import normalise_name
-from ifef.data.tables.dialects import ONE_COLUMN, records
-from ifef.data.text import parse_literal, read_text, without_comments
+from ifef.data.tables.rows import ONE_COLUMN, read_rows
+from ifef.data.text import parse_yaml, read_text, without_comments
 
 _NAME_HEADINGS = {"name", "class_name", "label_name", "display_name", "classname"}
 HEADINGS = {
@@ -18,7 +18,12 @@ HEADINGS = {
     *("class", "classes", "label", "labels", "names", "category", "categories", "class_names"),
     *("index", "id", "idx", "class_id", "output", "outputs", "from", "to", "source", "target"),
 }
-_JSON_KEYS = ("id2label", "names", "classes", "labels", "class_names", "label2id")
+_KEYS = ("id2label", "names", "classes", "labels", "class_names", "label2id", "categories")
+_STRUCTURED = re.compile(
+    r"""\A[\[{]\s*(["'\u201c\[\]{}]|[0-9]+\s*[:,\]])|\A\[[^\]\n]*,[^\]]*\]\Z|^names:""", re.M
+)
+_NO_NAME = re.compile(r"|None|-?[0-9]+|n[0-9]+|(\w+://|www\.|/).*")
+"""A blank, a number, a WordNet id or a link."""
 _FILE_LIKE = re.compile(r"[^,]*\.(txt|csv|tsv|json|names|ya?ml|gz|xlsx?)|[./~][^,]*/[^,]*", re.I)
 _NUMBER_FIRST = re.compile(r"(?P<number>[0-9]{1,9})(?: *[:=,;|\t]|[.)] )\s*(?P<name>.+)")
 _NUMBER_LAST = re.compile(r"(?P<name>.+)[:=,;|\t] *(?P<number>[0-9]{1,9})")
@@ -28,9 +33,8 @@ _SPACED_NUMBER = re.compile(r"(?P<number>[0-9]{1,9}) +(?P<name>.+)")
 def read_classes(spec: str | Path | Sequence[str]) -> tuple[str, ...]:
     """Return class names in the order of a model's outputs, from ``a,b,c`` or from a file.
 
-    A file has a name on each line, numbered or not; or one line of names; or JSON; or the
-    ``names`` of an Ultralytics YAML file. A name may repeat only among hundreds, as ImageNet's
-    two cranes do.
+    A file has a name on each line, numbered or not; or one line of names; or a table; or JSON or
+    YAML. A name may repeat only among hundreds, as ImageNet's two cranes do.
 
     >>> read_classes("cat, dog")
     ('cat', 'dog')
@@ -68,27 +72,25 @@ def _checked(names: list[str], source: str) -> tuple[str, ...]:
 
 
 def _parse_classes(text: str, source: str) -> list[str]:
-    text = text.strip()
-    if re.match(r"""[\[{]\s*(["'\u201c\[\]{}]|[0-9]+\s*[:,\]])""", text):
-        return _from_structure(parse_literal(text, source=source), source)
-    if block := re.search(r"^names:(.*(?:\n(?:[ \t-].*)?$)*)", text, re.MULTILINE):
-        body = re.sub(r"(^|\s)#.*", "", block[1], flags=re.MULTILINE).strip()
-        flow = body.startswith("[")
-        text = body.strip("[]").replace("\n", " ") if flow else re.sub(r"(?m)^\s*- ", "", body)
+    is_yaml = source.lower().endswith((".yaml", ".yml")) and (":" in text or "- " in text)
+    if is_yaml or _STRUCTURED.search(text.strip()):
+        return _from_structure(parse_yaml(text, source=source), source)
     # A spreadsheet pads every row to the width of the widest.
     lines = [re.sub(r'([,;\t]|"")+$', "", line.strip()).strip() for line in text.split("\n")]
-    lines = [line for line in lines if line]
-    if len(lines) == 1:
-        return [_unquoted(cell) for row in _cells(lines) for cell in row]
-    if lines and (column := _named_column(lines)) is not None:
-        lines = column
-    numbered = _numbered(lines)
-    return _in_order(numbered, source) if numbered else [_unquoted(line) for line in lines]
-
-
-def _cells(lines: list[str]) -> list[list[str]]:
+    if not (lines := [line for line in lines if line]):
+        return []
     separator = next((mark for mark in "\t;,|" if mark in lines[0]), ONE_COLUMN)
-    return [row.cells for row in records("\n".join(lines), separator)]
+    header, *rows = [row.cells for row in read_rows("\n".join(lines), separator)] or [[]]
+    if len(lines) == 1:
+        return list(map(_unquoted, header))
+    # A lone "label" is more likely a heading than a class; "source" is not.
+    known = HEADINGS if len(header) > 1 else HEADINGS - {"source", "target", "from", "to", "id"}
+    headed = not known.isdisjoint(map(normalise_name, header))
+    if headed and len(header) > 1 and {*map(len, rows)} == {len(header)}:
+        return _from_entries([dict(zip(header, row, strict=True)) for row in rows], source)
+    if numbered := _numbered(lines[headed:]):
+        return _in_order(numbered, source)
+    return list(map(_unquoted, lines[headed and len(header) == 1 :]))
 
 
 def _numbered(lines: list[str]) -> list[tuple[int, str]]:
@@ -107,23 +109,23 @@ def _numbered(lines: list[str]) -> list[tuple[int, str]]:
     return []
 
 
-def _named_column(lines: list[str]) -> list[str] | None:
-    """Return the names under a row of headings, numbered if the table has an index."""
-    header, *rows = _cells(lines)
-    headings = [normalise_name(cell) for cell in header]
-    # A lone "label" or "target" is more likely a heading than a class; "source" is not.
-    known = HEADINGS if len(header) > 1 else HEADINGS - {"source", "target", "from", "to", "id"}
-    if not known.intersection(headings) or any(len(row) != len(header) for row in rows):
-        return None
-    columns = list(zip(*rows, strict=True))
-    digits = [n for n, cells in enumerate(columns) if all(cell.isdecimal() for cell in cells)]
-    words = [n for n in range(len(columns)) if n not in digits] or digits[-1:]
-    if not words:
-        return []
-    chosen = max(words, key=lambda n: (headings[n] in _NAME_HEADINGS, headings[n] in known))
-    if digits and digits[0] != chosen and min(map(int, columns[digits[0]])) <= 1:
-        return [f"{n}\t{name}" for n, name in zip(columns[digits[0]], columns[chosen], strict=True)]
-    return list(columns[chosen])
+def _from_entries(entries: list[dict[Any, Any]], source: str) -> list[str]:
+    """Return the field that holds the names, in the order of a field that numbers them."""
+    fields = {
+        normalise_name(str(key)): [str(entry.get(key, "")).strip() for entry in entries]
+        for key in entries[0]
+    }
+
+    def merit(key: str) -> tuple[int, ...]:
+        worded = not all(map(_NO_NAME.fullmatch, fields[key]))
+        # Of fields with no heading, the last wins: Keras's ImageNet index gives [id, name].
+        return worded, key in _NAME_HEADINGS, key in HEADINGS, key.isdecimal() and int(key)
+
+    chosen = max(fields, key=merit)
+    for key, cells in fields.items():
+        if key != chosen and all(map(str.isdecimal, cells)) and min(map(int, cells)) <= 1:
+            return _in_order(list(zip(map(int, cells), fields[chosen], strict=True)), source)
+    return fields[chosen]
 
 
 def _unquoted(name: str) -> str:
@@ -134,32 +136,58 @@ def _unquoted(name: str) -> str:
 
 
 def _from_structure(plain: Any, source: str) -> list[str]:
-    if isinstance(plain, dict):
-        for key in _JSON_KEYS:
-            if isinstance(plain.get(key), dict | list):
-                return _from_structure(plain[key], source)
-        if (
-            plain
-            and all(re.fullmatch("[0-9]{1,9}", str(key)) for key in plain)
-            and not all(type(value) is int for value in plain.values())
-        ):
-            # Keras's ImageNet index gives [WordNet id, name].
-            names = [x[-1] if isinstance(x, list) and x else x for x in plain.values()]
-            numbered = zip(map(int, plain), _from_structure(names, source), strict=True)
-            return _in_order(list(numbered), source)
-        if all(type(value) is int for value in plain.values()):
-            return _in_order([(value, str(key).strip()) for key, value in plain.items()], source)
-    elif isinstance(plain, list | tuple) and all(type(name) in (str, int) for name in plain):
-        return [str(name).strip() for name in plain]
+    if isinstance(plain, str):
+        plain = plain.split(",")
+    if isinstance(plain, list):
+        kinds = set(map(type, plain))
+        if kinds <= {str, int}:
+            return [str(name).strip() for name in plain]
+        if kinds <= {list, dict} and all(plain):
+            entries = [x if isinstance(x, dict) else dict(enumerate(x)) for x in plain]
+            return _from_entries(entries, source)
+    elif isinstance(plain, dict):
+        # Keras maps the names of folders, which may be numbers, to their indices.
+        if all(type(key) is str and type(value) is int for key, value in plain.items()):
+            return _in_order([(value, key.strip()) for key, value in plain.items()], source)
+        if all(re.fullmatch("[0-9]{1,9}", str(key)) for key in plain):
+            numbered = [(int(key), value) for key, value in plain.items()]
+            return _from_structure(_in_order(numbered, source), source)
+        if (nested := _nested(plain, source)) is not None:
+            return _from_structure(nested, source)
     raise InputError(
         f"{source} is not a list of classes.",
         'Write ["cat", "dog"], {"0": "cat", "1": "dog"}, or one name on each line.',
     )
 
 
-def _in_order(numbered: list[tuple[int, str]], source: str) -> list[str]:
+def _nested(plain: dict[Any, Any], source: str) -> Any:
+    """Return the list of classes that lies nearest the top of a larger file."""
+    level = [plain]
+    for _ in range(5):
+        pairs = [(str(key), value) for each in level for key, value in each.items()]
+        lists = [(k, v) for k, v in pairs if isinstance(v, dict | list) or k == "names"]
+        usual = next((key for key in _KEYS if key in dict(lists)), None)
+        found = [x for x in lists if x[0] == usual or (not usual and _is_class_list(*x))]
+        if any(value != found[0][1] for _, value in found):
+            raise InputError(
+                f"{source} holds several lists of classes: {listing(key for key, _ in found)}.",
+                "Copy the right one into a file of its own.",
+            )
+        if found:
+            return found[0][1]
+        level = [value for _, value in pairs if isinstance(value, dict)][:1000]
+    return None
+
+
+def _is_class_list(key: str, value: Any) -> bool:
+    if isinstance(value, dict):
+        return bool(value) and all(str(each).isdecimal() for each in value)
+    return re.search("class|label|categor|tags", key.lower()) is not None
+
+
+def _in_order(numbered: list[tuple[int, Any]], source: str) -> list[Any]:
     """Order names by their numbers, which start at 0 or 1 and leave none out."""
-    ordered = sorted(numbered)
+    ordered = sorted(numbered, key=lambda each: each[0])
     first = 1 if ordered and ordered[0][0] == 1 else 0
     for expected, (number, name) in enumerate(ordered, start=first):
         if number != expected:

@@ -7,20 +7,22 @@ from ifef.core.errors import InputError
 from ifef.core.formatting import listing
 from ifef.data.classes.lists import HEADINGS
 from ifef.data.names import normalise_name
-from ifef.data.tables.dialects import records
-from ifef.data.text import parse_literal, read_text, without_comments
+from ifef.data.tables.rows import read_rows
+from ifef.data.text import parse_yaml, read_text, without_comments
 
+_OUTPUT_HEADINGS = ("output", "outputs", "from", "source", "index")
 _REMEDY = "Give each row a model output (its name or index), then the label it counts as."
 
 
 def read_class_map(path: str | Path) -> dict[str, str]:
     """Return {a model output's name, or its index as text: the label that it counts as}.
 
-    The file is a table of those two columns, or JSON: ``{"beagle": "dog"}`` or
+    The file is a table of those two columns, or JSON or YAML: ``{"beagle": "dog"}`` or
     ``{"dog": ["beagle", "pug"]}``.
     """
     text = without_comments(read_text(path))
-    pairs = _json_pairs(text, path) if text.lstrip().startswith("{") else _table_pairs(text, path)
+    structured = text.lstrip().startswith("{") or Path(path).suffix.lower() in (".yaml", ".yml")
+    pairs = _nested_pairs(text, path) if structured else _table_pairs(text, path)
     mapping: dict[str, str] = {}
     spelling: dict[str, str] = {}
     for output, written in pairs:
@@ -36,8 +38,8 @@ def read_class_map(path: str | Path) -> dict[str, str]:
     return mapping
 
 
-def _json_pairs(text: str, path: str | Path) -> list[tuple[str, str]]:
-    plain = parse_literal(text, source=path)
+def _nested_pairs(text: str, path: str | Path) -> list[tuple[str, str]]:
+    plain = parse_yaml(text, source=path)
     if not isinstance(plain, dict):
         raise InputError(f"{path} is not a map.", f"{_REMEDY}")
     pairs = []
@@ -52,20 +54,14 @@ def _json_pairs(text: str, path: str | Path) -> list[tuple[str, str]]:
 
 def _table_pairs(text: str, path: str | Path) -> list[tuple[str, str]]:
     text = re.sub(r'\A"?sep=.*', "", text).replace(" -> ", "\t")
-    readings = [[row for row in records(text, mark) if row.filled] for mark in "\t;|,=:"]
+    readings = [read_rows(text, mark) for mark in "\t;|,=:"]
     rows = max(readings, key=lambda rows: sum(row.filled > 1 for row in rows))
     columns, width = [0, 1], 2
     for position, row in enumerate(rows[:10]):
         known = [n for n, cell in enumerate(row.cells) if normalise_name(cell) in HEADINGS]
         if len(known) > 1:
             columns, width, rows = known[-2:], row.span, rows[position + 1 :]
-            if normalise_name(row.cells[columns[1]]) in (
-                "output",
-                "outputs",
-                "from",
-                "source",
-                "index",
-            ):
+            if normalise_name(row.cells[columns[1]]) in _OUTPUT_HEADINGS:
                 columns.reverse()
             break
     for row in rows:

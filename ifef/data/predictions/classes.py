@@ -8,7 +8,7 @@ import numpy as np
 
 from ifef.core.arrays import Ints
 from ifef.core.errors import InputError
-from ifef.core.evidence.columns import MISSING, Categorical
+from ifef.core.evidence.columns import MISSING, WRITTEN_MISSING, Categorical
 from ifef.core.formatting import listing, suggestion
 from ifef.data.limits import MAX_CLASSES
 from ifef.data.names import NameIndex, natural_key, normalise_name, one_spelling
@@ -37,17 +37,17 @@ class ClassColumn:
     def read(cls, table: Table, name: str) -> "ClassColumn":
         """Read a column, telling an empty cell from a class that is called ``missing``."""
         cells = table.categorical(name)
-        codes, levels = cells.codes, list(cells.levels)
-        if MISSING in levels:
-            codes = np.where(table.blanks(name), np.int32(len(levels)), codes)
-            levels.append("")
+        names = {WRITTEN_MISSING: MISSING}
+        if MISSING in cells.levels and table.blanks(name).any():
+            names[MISSING] = ""
+        levels = tuple(names.get(level, level) for level in cells.levels)
         if len(levels) > MAX_CLASSES + 2:
             raise InputError(
                 f"The column {name!r} of {table.source} has {len(levels):,} different values, and "
                 f"the limit is {MAX_CLASSES:,} classes.",
                 "Check that it holds classes; for probabilities, use --score-column.",
             )
-        return cls(table, name, Categorical(codes, tuple(levels)))
+        return cls(table, name, Categorical(cells.codes, levels))
 
     def names(self) -> list[str]:
         """Return the names that occur, the commonest first."""

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ifef.core.errors import InputError
 from ifef.core.formatting import listing
 from ifef.data.limits import MAX_TABLE_BYTES, size_name
 from ifef.data.tables import values
-from ifef.data.tables.delimited import Cells, read_delimited
+from ifef.data.tables.delimited import read_delimited
 from ifef.data.tables.table import Table
 from ifef.data.text import decode_text, parse_json, read_payload, without_comments
 
@@ -29,7 +30,7 @@ def read_table(path: str | Path, *, expect: Iterable[str] = (), skip_ragged: boo
     then it is listed in ``Table.skipped``. Empty rows are dropped.
     """
     if _is_parquet_file(path):
-        return _checked(_read_columnar(str(Path(path).expanduser()), str(path)), str(path))
+        return _read_columnar(str(Path(path).expanduser()), str(path))
     payload = read_payload(path, limit=MAX_TABLE_BYTES)
     return parse_table(payload, source=str(path), expect=expect, skip_ragged=skip_ragged)
 
@@ -44,22 +45,17 @@ def parse_table(
     (['cat'], [0.5])
     """
     if payload.startswith((b"PAR1\x15", b"ARROW1\x00")):
-        return _checked(_read_columnar(payload, source), source)
-    notes = []
-    is_wrapped = payload.startswith((b"```", b"%PDF", b"{\\rtf")) or payload.endswith(b"\x1a")
-    if is_wrapped or not payload.isascii() or b"\x00" in payload:
-        text, encoding = decode_text(payload, source=source)
-        payload = text.encode()
-        del text
-        if encoding == "cp1252":
-            notes.append(f"{source} is not UTF-8, so it was read as Windows-1252.")
+        return _read_columnar(payload, source)
+    text, encoding = decode_text(payload, source=source)
+    payload = text.encode()
+    del text
     if _JSON.match(payload):
-        cells = _read_json(payload, source)
+        table = _read_json(payload, source)
     else:
-        expected = tuple(expect)
-        cells = read_delimited(payload, source=source, expect=expected, skip_ragged=skip_ragged)
-    cells.notes += notes
-    return _checked(cells, source)
+        cells = read_delimited(payload, source=source, expect=(*expect,), skip_ragged=skip_ragged)
+        table = _without_empty_rows(_checked(cells))
+    note = f"{source} is not UTF-8, so it was read as Windows-1252."
+    return replace(table, notes=(*table.notes, note)) if encoding == "cp1252" else table
 
 
 def as_table(source: Any, *, expect: Iterable[str] = (), skip_ragged: bool = False) -> Table:
@@ -68,7 +64,6 @@ def as_table(source: Any, *, expect: Iterable[str] = (), skip_ragged: bool = Fal
         return source
     if isinstance(source, str | Path):
         return read_table(source, expect=expect, skip_ragged=skip_ragged)
-    name = "The table"
     if isinstance(source, Mapping) or (hasattr(source, "items") and hasattr(source, "columns")):
         named = [(str(key), _to_column(key, column)) for key, column in source.items()]
         if len({len(column) for _, column in named}) > 1:
@@ -86,7 +81,7 @@ def as_table(source: Any, *, expect: Iterable[str] = (), skip_ragged: bool = Fal
             f"A {type(source).__name__} is not a table.",
             "Give a path, a dict of columns, a data frame or an Arrow table.",
         )
-    return _checked(_from_arrow(table), name)
+    return _from_arrow(table, "The table")
 
 
 def _to_column(name: object, column: Any) -> values.Column:
@@ -126,7 +121,7 @@ def _is_parquet_file(path: str | Path) -> bool:
         return False
 
 
-def _read_columnar(content: str | bytes, source: str) -> Cells:
+def _read_columnar(content: str | bytes, source: str) -> Table:
     import pyarrow.parquet
 
     try:
@@ -138,7 +133,7 @@ def _read_columnar(content: str | bytes, source: str) -> Cells:
                 _check_size(file.metadata, source)
                 table = file.read()
         table.validate(full=True)
-        return _from_arrow(table)
+        return _from_arrow(table, source)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(
             f"{source} is damaged or cut short ({str(error)[:120]}).", "Write or copy it again."
@@ -156,7 +151,7 @@ def _check_size(metadata: Any, source: str) -> None:
         )
 
 
-def _read_json(payload: bytes, source: str) -> Cells:
+def _read_json(payload: bytes, source: str) -> Table:
     import pyarrow.json
 
     if re.match(rb"\s*[/#]", payload):
@@ -168,7 +163,7 @@ def _read_json(payload: bytes, source: str) -> Cells:
         table = None
     # Arrow reads text that looks like a date as one, which would change its spelling.
     if table is not None and "timestamp" not in str(table.schema.types):
-        return _from_arrow(table)
+        return _from_arrow(table, source)
     if whole:
         rows = parse_json(payload.decode(), source=source)
     else:
@@ -180,16 +175,16 @@ def _read_json(payload: bytes, source: str) -> Cells:
     names = list(dict.fromkeys(name for row in rows for name in row))
     columns = [_to_column(name, [row.get(name) for row in rows]) for name in names]
     names = [name.encode(errors="backslashreplace").decode() for name in names]
-    return _from_arrow(pa.Table.from_arrays(columns, names=names))
+    return _from_arrow(pa.Table.from_arrays(columns, names=names), source)
 
 
-def _from_arrow(table: Any) -> Cells:
+def _from_arrow(table: Any, source: str) -> Table:
     metadata = table.schema.metadata
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
-    numbers = np.arange(1, table.num_rows + 1)
     columns = list(map(_without_views, table.columns))
-    return Cells(table.column_names, columns, numbers, metadata=metadata)
+    arrow = pa.Table.from_arrays(columns, table.column_names, metadata=metadata)
+    return _checked(Table(source=source, arrow=arrow, row_numbers=np.arange(1, len(table) + 1)))
 
 
 def _without_views(column: values.Column) -> values.Column:
@@ -199,14 +194,14 @@ def _without_views(column: values.Column) -> values.Column:
     return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
 
 
-def _checked(cells: Cells, source: str) -> Table:
-    """Name the columns that have no heading, refuse repeated ones, and drop empty rows."""
-    columns, unnamed = {}, []
+def _checked(cells: Table) -> Table:
+    """Name the columns that have no heading, and refuse repeated ones."""
+    columns, unnamed, source = {}, [], cells.source
     headings = [re.sub(r"^'(?='*[=+\-@])", "", name.strip()) for name in cells.names]
     for name, count in Counter(headings).items():
         if name and count > 1:
             raise InputError(f"{source} has {count} columns named {name!r}.", "Rename all but one.")
-    for position, (name, column) in enumerate(zip(headings, cells.columns, strict=True), start=1):
+    for position, (name, column) in enumerate(zip(headings, cells.arrow.columns, strict=True), 1):
         if not name and cells.separator is not None and values.is_blank(column).all():
             continue
         if _INDEX.fullmatch(name):
@@ -217,16 +212,9 @@ def _checked(cells: Cells, source: str) -> Table:
         columns[name] = column
     if not columns:
         raise InputError(f"{source} has no columns.", "It needs headings, then the rows.")
-    table = Table(
-        source=source,
-        arrow=pa.Table.from_arrays(list(columns.values()), list(columns), metadata=cells.metadata),
-        row_numbers=cells.row_numbers,
-        separator=cells.separator,
-        unnamed=tuple(unnamed),
-        skipped=tuple(cells.skipped),
-        notes=tuple(cells.notes),
-    )
-    return table if cells.separator is None else _without_empty_rows(table)
+    metadata = cells.arrow.schema.metadata
+    arrow = pa.Table.from_arrays(list(columns.values()), list(columns), metadata=metadata)
+    return replace(cells, arrow=arrow, unnamed=tuple(unnamed))
 
 
 def _without_empty_rows(table: Table) -> Table:

@@ -9,6 +9,7 @@ from ifef.data.tables.table import MOST_NAMED_NUMBERS
 
 _MOST_LEVELS = 2_000
 """A column with more identifies rows, and forms no groups."""
+_GARBLED = re.compile("[ÂÃ][\xa0-\xbf]|â€")
 
 
 def spelling_warnings(attributes: dict[str, Categorical]) -> list[str]:
@@ -26,6 +27,10 @@ def spelling_warnings(attributes: dict[str, Categorical]) -> list[str]:
             warnings.append(
                 f"In the column {name!r}, {' and '.join(alike[0][:3])} are separate groups. "
                 "If they are one, spell them alike."
+            )
+        elif garbled := next(filter(_GARBLED.search, column.levels), None):
+            warnings.append(
+                f"In the column {name!r}, {garbled!r} is garbled, as when a file mixes encodings."
             )
         elif 0 < len(words) <= 3 and len(column.levels) - len(words) > MOST_NAMED_NUMBERS:
             warnings.append(

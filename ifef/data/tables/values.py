@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ifef.core.arrays import Bools, Floats, Texts
-from ifef.core.evidence.columns import MISSING, Categorical
+from ifef.core.evidence.columns import MISSING, Categorical, level_names
 from ifef.data.names import natural_key
 
 Column: TypeAlias = Any
@@ -80,7 +80,7 @@ def to_categorical(column: Column) -> Categorical:
     # All chunks share the dictionary of the last.
     chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
     indices = to_array(pa.chunked_array([chunk.indices for chunk in chunks]), np.int32)
-    names = [name or MISSING for name in as_text(chunks[-1].dictionary).to_pylist()]
+    names = level_names(as_text(chunks[-1].dictionary).to_pylist())
     distinct = dict.fromkeys(names)
     levels = [name for name in distinct if name != MISSING]
     levels.sort(key=natural_key if len(levels) <= _SORTED_BY_VALUE else None)

@@ -1,4 +1,5 @@
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -45,6 +46,16 @@ def saved(tmp_path_factory):
         "nc: 3\nnames: ['dog', 'café table', 'cat']\n",
         '```json\n// exported\n["dog", "café table", "cat"]\n```\n',
         "names:\n- dog\n- café table\n- cat\n",
+        "names: {0: dog, 2: cat, 1: café table}\n",
+        "names: [dog,\n  café table, cat]  # three\ndownload: |\n  print('a: b')\n",
+        "names: dog, café table, cat\n",
+        "[dog, café table, cat]",
+        '{\n\t"1": "dog",\n\t"3": "cat",\n\t"2": "caf\\u00e9 table"\n}',
+        '{"0": ["dog", "http://a.test/0"], "1": ["café table", ""], "2": ["cat", null]}',
+        '[["dog", "n02084071"], ["café table", "n04379243"], ["cat", "n02121808"]]',
+        '[{"id": 2, "name": "cat"}, {"id": 0, "name": "dog"}, {"id": 1, "name": "café table"}]',
+        '{"size": [3, 8], "model": {"head": {"label_names": ["dog", "café table", "cat"]}}}',
+        '{"version": "1", "outputs": {"0": "dog", "1": "café table", "2": "cat"}}',
     ],
 )
 def test_each_way_of_listing_gives_the_same_order(saved, text):
@@ -70,6 +81,29 @@ def test_names_that_look_like_something_else_stay_whole(saved, names):
     assert read_classes(saved("\n".join(names))) == names
 
 
+@pytest.mark.parametrize("flow", [True, False])
+@pytest.mark.parametrize("numbered", [True, False])
+@given(st.lists(st.text("a0 ,#:'\"[]{}-é", min_size=1).map("x{}x".format), min_size=1, unique=True))
+def test_any_names_that_yaml_writes_are_read_back(saved, flow, numbered, names):
+    plain = {"names": dict(enumerate(names)) if numbered else names}
+    text = yaml.safe_dump(plain, default_flow_style=None if flow else False)
+
+    assert read_classes(saved(f"nc: {len(names)}\n{text}")) == tuple(names)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("names: [no, on, 01, 1.10, null, 7]", ("no", "on", "01", "1.10", "null", "7")),
+        ("names: {0: 5, 1: 0}", ("5", "0")),
+        ("{'0': 0, '10': 1, '2': 2}", ("0", "10", "2")),
+        ("index,name\n1,pen\n0,tabby, tabby cat\n", ("tabby, tabby cat", "pen")),
+    ],
+)
+def test_names_keep_their_spelling(saved, text, names):
+    assert read_classes(saved(text)) == names
+
+
 def test_names_may_be_typed_or_passed_as_a_sequence():
     assert read_classes(' a/b, "c, d" ,e') == ("a/b", "c, d", "e")
     assert read_classes([0, 1]) == ("0", "1")
@@ -86,6 +120,8 @@ def test_names_may_be_typed_or_passed_as_a_sequence():
         ("0: cat\n2: dog", "where 1 is due"),
         ('["cat", null]', "not a list of classes"),
         ('["cat", "dog"', "not valid JSON"),
+        ("names: {0: cat, 0: dog}", "key 0 twice"),
+        ('{"age_labels": ["a", "b"], "sex_labels": ["f", "m"]}', "several lists"),
         ([str(n) for n in range(50_001)], "limit is 50,000"),
     ],
     ids=lambda value: str(value)[:20],

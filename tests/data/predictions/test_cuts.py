@@ -66,7 +66,7 @@ def test_a_cut_that_cannot_be_made_is_refused(by, message):
     ],
 )
 def test_a_table_with_no_predictions_is_refused(said):
-    with pytest.raises(InputError, match="(?i)no prediction"):
+    with pytest.raises(InputError, match=r"(?i)no prediction"):
         read_predictions({"label": [0, 1], "sex": ["f", "m"], **said}, by=["sex"])
 
 

@@ -11,7 +11,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ifef.core.errors import InputError
-from ifef.data.tables import as_table, csv_text, parse_table, read_table, reading, write_csv
+from ifef.core.evidence.columns import WRITTEN_MISSING, Categorical
+from ifef.data.tables import (
+    as_table,
+    csv_text,
+    parse_table,
+    read_table,
+    reading,
+    spelling_warnings,
+    write_csv,
+)
+from ifef.data.text import decode_text
 
 CLEAN = "name,gap,site\ncafé,0.5,NA\ndog,-1.25,\nNone,3,01\n"
 CELLS = {"name": ["café", "dog", "None"], "gap": [0.5, -1.25, 3], "site": ["NA", "", "01"]}
@@ -52,7 +62,7 @@ SAVED = {
     "two files joined": CLEAN.replace("dog", "\ufeffname,gap,site\ndog"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "utf-16 with no mark": CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
     "windows-1252": GERMAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "copied from markdown": f"```csv\n{CLEAN}```\n",
@@ -100,6 +110,25 @@ def test_groups_named_like_missing_values_or_numbers_stay_apart():
 
     assert attributes["g"].values().tolist() == ["NA", "None", "01", "1", "missing"]
     assert not scores
+
+
+def test_the_word_missing_stays_apart_from_empty_cells():
+    cells = ["missing", "", "worn"]
+
+    for table in (parsed(csv_text({"g": cells, "n": "123"})), as_table({"g": cells})):
+        assert table.categorical("g").values().tolist() == [WRITTEN_MISSING, "missing", "worn"]
+    assert len(Categorical.from_values(["missing", None]).levels) == 2
+
+
+def test_a_group_split_by_mixed_encodings_draws_a_warning():
+    table = parse_table("g,n\ncafé,1\n".encode() + "café,2\n".encode("cp1252"), source="t")
+
+    assert "mixes encodings" in spelling_warnings({"g": table.categorical("g")})[0]
+
+
+@given(st.text("aZéÀÑßü€“ ,;", min_size=1), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_unicode_is_never_taken_for_another_encoding(text, encoding):
+    assert decode_text(text.encode(encoding), source="t")[0] == text
 
 
 def test_levels_are_in_natural_order():
@@ -168,7 +197,7 @@ def test_numbers_are_read_as_their_writer_meant(separator, cells, expected):
         (b"\n,,\n", "is empty"),
         (b"PK\x03\x04\x00", "Excel workbook"),
         (b"\x01\x00\x00\x00\x81\x02", "not text"),
-        ("n,b\n1,café\n".encode() + "2,café\n".encode("cp1252"), "mixes encodings.*line 3"),
+        ("n,b\n1,café\n".encode("utf-16-be"), "UTF-16 with a byte-order mark"),
         (gzip.compress(b"n\n1\n", mtime=0)[:-6], "damaged gzip"),
         (parquet({"n": [1]})[:-9], "damaged or cut short"),
         (parquet({"n": [[1, 2]]}), "one text or number"),
