@@ -62,7 +62,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Run the command. Python and Click would exit 1 on errors, but 1 means a failed gate."""
         from ifef.cli.console import reporting, tell
+        from ifef.data.limits import configure_pillow
 
+        configure_pillow()
         try:
             with reporting():
                 return super().invoke(ctx)

@@ -124,7 +124,7 @@ def parse_yaml(text: str, *, source: object) -> Any:
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             return _unique(source, self.construct_pairs(node, deep))  # type: ignore[no-untyped-call]
 
-    # YAML takes neither JSON's null nor its escaped pairs of surrogates.
+    # That loader knows neither JSON's null nor its escaped pairs of surrogates.
     with suppress(ValueError, RecursionError):
         return json.loads(text, object_pairs_hook=partial(_unique, source))
     try:
