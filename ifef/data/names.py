@@ -41,6 +41,10 @@ class NameIndex:
         """Return the position of the choice that ``name`` means, if there is one."""
         return self._exact[name] if name in self._exact else self._folded.get(normalise_name(name))
 
+    def is_ambiguous(self, name: str) -> bool:
+        """Whether ``find`` fails because several choices fit."""
+        return self.find(name) is None and normalise_name(name) in self._folded
+
 
 def natural_key(name: str) -> tuple[object, ...]:
     """Sort numbers by their value, alone or inside text.

@@ -128,7 +128,7 @@ def parse_yaml(text: str, *, source: object) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text, object_pairs_hook=partial(_unique, source))
     try:
-        return yaml.load(re.sub("[\t\xa0]", " ", text), Loader)
+        return yaml.load(text.expandtabs(2).replace("\xa0", " "), Loader)
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
         raise InputError(
             f"{source} is not valid JSON or YAML ({' '.join(str(error).split())[:200]}).",

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ifef.core.arrays import Ints
 from ifef.core.errors import InputError
 from ifef.core.evidence.evidence import Skipped
-from ifef.core.formatting import counted
+from ifef.core.formatting import counted, listing
 from ifef.data.limits import MAX_COLUMNS
 from ifef.data.tables import values
 from ifef.data.tables.dialects import Dialect, sniff
@@ -19,10 +19,10 @@ from ifef.data.tables.table import Table
 
 
 def read_delimited(
-    payload: bytes, *, source: str, expect: tuple[str, ...], skip_ragged: bool
+    payload: bytes, *, source: str, expect: tuple[str, ...], skip_ragged: bool, headings: bool
 ) -> Table:
     """Read valid UTF-8. Every cell stays text, and the headings are not yet checked."""
-    dialect = sniff(_sample(payload), expect)
+    dialect = sniff(_sample(payload), expect, headings=headings)
     if dialect is None:
         raise InputError(f"{source} is empty.", "It needs a row of headings, then the rows.")
     header, separator, notes = dialect.header, dialect.separator, []
@@ -48,7 +48,9 @@ def read_delimited(
             "Give each row a cell, empty or not, for each heading. Put quotes around a cell that "
             f"holds {'a comma, a decimal one too' if separator == ',' else repr(separator)}.",
         )
-    if dialect.titles:
+    if not dialect.headed:
+        notes.append(f"{source} has no headings. Its columns are taken as {listing(header.cells)}.")
+    elif dialect.titles:
         notes.append(
             f"The headings of {source} are in row {header.number}; "
             f"{counted(len(dialect.titles), 'row')} of text above them went unread."

@@ -22,21 +22,35 @@ _JSON = re.compile(rb'\s*((//|# ).*\n\s*)*(\[\s*)?\{\s*["}]')
 _INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__|")
 
 
-def read_table(path: str | Path, *, expect: Iterable[str] = (), skip_ragged: bool = False) -> Table:
+def read_table(
+    path: str | Path,
+    *,
+    expect: Iterable[str] = (),
+    skip_ragged: bool = False,
+    headings: bool = True,
+) -> Table:
     """Read CSV in any usual dialect, Parquet, Arrow, JSON or JSON Lines, gzipped or not.
 
     ``expect`` names columns that the table is likely to have, which helps to tell headings from
     title rows. A row with too few or too many cells is an error, unless ``skip_ragged`` is set:
-    then it is listed in ``Table.skipped``. Empty rows are dropped.
+    then it is listed in ``Table.skipped``. Empty rows are dropped. Without ``headings``, the
+    columns are ``column 1``, ``column 2`` and so on.
     """
     if _is_parquet_file(path):
         return _read_columnar(str(Path(path).expanduser()), str(path))
     payload = read_payload(path, limit=MAX_TABLE_BYTES)
-    return parse_table(payload, source=str(path), expect=expect, skip_ragged=skip_ragged)
+    return parse_table(
+        payload, source=str(path), expect=expect, skip_ragged=skip_ragged, headings=headings
+    )
 
 
 def parse_table(
-    payload: bytes, *, source: str, expect: Iterable[str] = (), skip_ragged: bool = False
+    payload: bytes,
+    *,
+    source: str,
+    expect: Iterable[str] = (),
+    skip_ragged: bool = False,
+    headings: bool = True,
 ) -> Table:
     r"""Do what ``read_table`` does, for bytes that are already read and decompressed.
 
@@ -52,7 +66,9 @@ def parse_table(
     if _JSON.match(payload):
         table = _read_json(payload, source)
     else:
-        cells = read_delimited(payload, source=source, expect=(*expect,), skip_ragged=skip_ragged)
+        cells = read_delimited(
+            payload, source=source, expect=(*expect,), skip_ragged=skip_ragged, headings=headings
+        )
         table = _without_empty_rows(_checked(cells))
     note = f"{source} is not UTF-8, so it was read as Windows-1252."
     return replace(table, notes=(*table.notes, note)) if encoding == "cp1252" else table

@@ -9,6 +9,7 @@ from ifef.data.tables.table import MOST_NAMED_NUMBERS
 
 _MOST_LEVELS = 2_000
 """A column with more identifies rows, and forms no groups."""
+_MEASURE = re.compile(r"[0-9.,]+ ?[A-Za-z]{1,8}")
 _GARBLED = re.compile("[ÂÃ][\xa0-\xbf]|â€")
 
 
@@ -31,6 +32,10 @@ def spelling_warnings(attributes: dict[str, Categorical]) -> list[str]:
         elif garbled := next(filter(_GARBLED.search, column.levels), None):
             warnings.append(
                 f"In the column {name!r}, {garbled!r} is garbled, as when a file mixes encodings."
+            )
+        elif len(words) > MOST_NAMED_NUMBERS and all(map(_MEASURE.fullmatch, words)):
+            warnings.append(
+                f"The column {name!r} is read as names, not numbers, because its units differ."
             )
         elif 0 < len(words) <= 3 and len(column.levels) - len(words) > MOST_NAMED_NUMBERS:
             warnings.append(

@@ -23,6 +23,8 @@ MOST_NAMED_NUMBERS = 12
 """A column of numbers with no more distinct values than this (months, grades) holds names."""
 _IDENTIFIER = re.compile(r"(?i:(^|[\s_.-])(id|uuid|zip|zipcode|postcode|code))$|[a-z]I[dD]$")
 _PROBE = 2_000
+MAX_ATTRIBUTES = 5_000
+"""Each column that describes the rows is searched for weak slices, and stored with the audit."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,8 +65,8 @@ class Table:
             position = self._index.find(alias)
             if position is not None:
                 return self.names[position]
-            alike = [name for name in self.names if normalise_name(name) == normalise_name(alias)]
-            if alike:
+            if self._index.is_ambiguous(alias):
+                alike = [x for x in self.names if normalise_name(x) == normalise_name(alias)]
                 raise InputError(
                     f"{self.source} has the columns {listing(alike)}, which could each be "
                     f"{alias!r}.",
@@ -93,7 +95,7 @@ class Table:
 
     def column(self, name: str) -> values.Column:
         """Return a column as it is stored."""
-        return self.arrow.column(self.require(name))
+        return self.arrow.column(self._index.find(self.require(name)))
 
     def texts(self, name: str) -> Texts:
         """Return each cell as text, without surrounding spaces. A missing value is empty."""
@@ -183,7 +185,13 @@ class Table:
         A quantity is all numbers, with more than twelve distinct values, no leading zeros and a
         heading that does not end in id or code. Columns of lists or bytes are neither.
         """
-        attributes, scores = {}, {}
+        attributes, scores, names = {}, {}, list(names)
+        if len(names) > MAX_ATTRIBUTES:
+            raise InputError(
+                f"{self.source} has {len(names):,} columns of attributes, and the limit is "
+                f"{MAX_ATTRIBUTES:,}.",
+                "Leave out those that you do not need.",
+            )
         for name in filter(self.is_plain, names):
             numbers = self._as_quantity(name)
             if numbers is None:
@@ -222,7 +230,9 @@ class Table:
             column = self.column(name)
             padded = (
                 not values.is_number_type(column.type)
-                and pc.any(pc.match_substring_regex(values.as_text(column), r"^0\d")).as_py()
+                and pc.any(
+                    pc.match_substring_regex(values.as_text(column), r"^0\d[\d.,]*$")
+                ).as_py()
             )
             # Longer whole numbers are keys, and float64 would merge neighbours among them.
             if padded or np.abs(known[np.isfinite(known)]).max() >= 2**53:

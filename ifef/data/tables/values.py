@@ -17,6 +17,9 @@ Column: TypeAlias = Any
 # Only among numbers. In a column of names, NA may be Namibia.
 _NO_NUMBER = r"(?i)^(|na|n/a|#n/a|nan|null|none|missing|\?|-|\.|<na>|#div/0!|#value!|#num!)$"
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_WITH_UNIT = re.compile(r"[+-]?[\d.,]*\d\s?((?:°|[^\W\d_])[A-Za-z/²³]{0,7}\.?)")
+_YEARS = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1}
+"""DICOM gives an age as three digits and one of these, so an infant's differs in its unit."""
 _SORTED_BY_VALUE = 20_000
 """Columns with more levels than this are identifiers, whose order nobody sees."""
 
@@ -93,8 +96,9 @@ def to_categorical(column: Column) -> Categorical:
 def to_numbers(column: Column, *, separator: str | None) -> tuple[Floats, Bools]:
     """Return float64 values, NaN where there is none, and which cells hold something else.
 
-    Reads decimal commas, thousands marks and percentages. ``separator`` is that of the file,
-    and settles whether 1,234 is a thousand. Where nothing settles it, such cells are refused.
+    Reads decimal commas, thousands marks, percentages and a unit that all cells share.
+    ``separator`` is that of the file, and settles whether 1,234 is a thousand. Where nothing
+    settles it, such cells are refused.
     """
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
@@ -109,13 +113,29 @@ def to_numbers(column: Column, *, separator: str | None) -> tuple[Floats, Bools]
     percent = to_array(pc.ends_with(text, "%"), bool)
     if percent.any():
         text = pc.replace_substring_regex(text, r"(\d)[\s\x{a0}\x{202f}]*%$", r"\1")
+    text, factors = _without_unit(text)
     text = _with_points(text, separator)
     valid = pc.match_substring_regex(text, _NUMBER)
     known = to_array(valid, bool)
     values = np.full(len(column), np.nan)
     values[known] = to_array(text.filter(valid).cast(pa.float64()), np.float64)
     values[percent] /= 100
-    return values, ~known & ~to_array(pc.match_substring_regex(text, _NO_NUMBER), bool)
+    return values * factors, ~known & ~to_array(pc.match_substring_regex(text, _NO_NUMBER), bool)
+
+
+def _without_unit(text: Column) -> tuple[Column, Floats | float]:
+    """Return the cells without the unit that they share, and what to multiply them by."""
+
+    def all_are(pattern: str) -> bool:
+        return bool(pc.all(pc.match_substring_regex(text, f"^{pattern}$|{_NO_NUMBER}")).as_py())
+
+    first = next(filter(None, map(_WITH_UNIT.fullmatch, text.slice(0, 200).to_pylist())), None)
+    if first and all_are(rf"[+-]?[\d.,]*\d\s?(?i:{re.escape(first[1])})"):
+        return pc.replace_substring_regex(text, r"(\d)\D+$", r"\1"), 1.0
+    if first and all_are(r"\d{3}[DWMY]"):
+        years = sum(to_array(pc.ends_with(text, unit), float) * n for unit, n in _YEARS.items())
+        return pc.replace_substring_regex(text, r"(\d)\D$", r"\1"), years
+    return text, 1.0
 
 
 def _casts(text: Column) -> Column | None:

@@ -101,6 +101,55 @@ def test_columns_aligned_by_spaces_are_read_when_their_names_are_expected():
     assert table.numbers("score").tolist() == [0.5]
 
 
+ATTRIBUTE_LIST = "3\nBald Male\n1.jpg -1  1\n2.jpg  1  1\n3.jpg -1 -1\n"
+
+
+@pytest.mark.parametrize("expect", [(), ("file", "Male")])
+@pytest.mark.parametrize(
+    "text",
+    [
+        ATTRIBUTE_LIST,
+        ATTRIBUTE_LIST.removeprefix("3\n"),
+        ATTRIBUTE_LIST.replace("Male", "Male ").replace("\n", "\r\n"),
+        ATTRIBUTE_LIST.replace("Bald", "file Bald"),
+        "3;;\nBald;Male;\n1.jpg;-1;1\n2.jpg;1;1\n3.jpg;-1;-1\n",
+    ],
+)
+def test_a_list_under_a_count_and_no_heading_for_its_files_is_read(text, expect):
+    table = parsed(text, expect=expect)
+
+    assert table.names == ("file", "Bald", "Male")
+    assert table.numbers("Male").tolist() == [1, 1, -1]
+
+
+@pytest.mark.parametrize("separator", "\t,; ")
+@pytest.mark.parametrize("above", ["", "Annotations\n\n"])
+@pytest.mark.parametrize("count", [1, 2, 9])
+def test_a_list_of_images_with_no_headings_keeps_its_first_row(separator, above, count):
+    rows = "".join(f"v{n}.JPEG n0{n} 0 32\n" for n in range(count))
+
+    table = parsed(above + rows.replace(" ", separator), expect=["file", "label"])
+
+    assert table.names == ("file", "label", "column 3", "column 4")
+    assert table.texts("label").tolist() == [f"n0{n}" for n in range(count)]
+    assert "no headings" in table.notes[0]
+
+
+def test_the_caller_may_say_that_there_are_no_headings():
+    assert parsed("a1 cat\na2 dog\n", headings=False).texts("column 2").tolist() == ["cat", "dog"]
+
+
+def test_a_decimal_comma_in_every_row_is_not_taken_for_a_missing_heading():
+    with pytest.raises(InputError, match="3 cells under 2 headings"):
+        parsed("shot,score\n1.jpg,0,5\n2.jpg,0,25\n", expect=["score"])
+
+
+def test_spaces_around_commas_do_not_part_cells():
+    table = parsed("file , label\n1.jpg , cat\n2.jpg , dog\n", expect=["file", "label"])
+
+    assert table.names == ("file", "label")
+
+
 def test_one_column_is_not_cut_at_a_comma_in_a_cell():
     assert parsed("name\ncat\ntench, a fish\ndog\nfox\n").texts("name")[1] == "tench, a fish"
 
@@ -145,6 +194,10 @@ def test_levels_are_in_natural_order():
         ("month", [*range(12)] * 3, False),
         ("age", [*range(30), "90+"], False),
         ("room", [f"{n:02}" for n in range(30)], False),
+        ("age", [*(f"{n:03}Y" for n in range(30)), "", "NA"], True),
+        ("age", [*(f"{n:03}Y" for n in range(30)), "006M"], True),
+        ("size", [*(f"{n} cm" for n in range(30)), "2 m"], False),
+        ("seat", [*range(30), "3a"], False),
         ("person_id", range(30), False),
         ("cameraId", range(30), False),
         ("humid", range(30), True),
@@ -164,6 +217,9 @@ def test_only_clear_quantities_become_scores(name, cells, is_quantity):
     [
         (",", ["12.5%", "1e-3", "−2", "+.5", "#N/A"], [0.125, 0.001, -2, 0.5, np.nan]),
         (",", ['"1,234"', "7"], [1234, 7]),
+        (",", ["060Y", "", "006M", "002Y"], [60, np.nan, 0.5, 2]),
+        (";", ["1,5 kg", "n/a", "-2KG"], [1.5, np.nan, -2]),
+        (",", ["21°C", "3.5 °C"], [21, 3.5]),
         (";", ["1,234", "7"], [1.234, 7]),
         (";", ["1.234,5", "2.000", "1,5E-2"], [1234.5, 2000, 0.015]),
         (";", ["950,5", "1.200"], [950.5, 1200]),
