@@ -1,15 +1,17 @@
 """Deployment builds beside the model that they were made from, and which of them to ship."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ifef.audit.cells.counts import count_evidence
 from ifef.audit.cells.gaps import GAPS, Gap
-from ifef.audit.compare.comparison import Comparison, Paired, compare
-from ifef.audit.gate.metrics import METRICS, MetricInputs
+from ifef.audit.cells.groups import cell_name
+from ifef.audit.compare.comparison import Comparison, compare_paired
+from ifef.audit.compare.paired import Paired
+from ifef.audit.explanations.result import UNDEFINED
+from ifef.audit.gate.metrics import MetricInputs
 from ifef.audit.gate.policy import Policy
 from ifef.audit.gate.verdict import Decision, Verdict, judge
 from ifef.audit.report import Samples
@@ -17,9 +19,12 @@ from ifef.core.arrays import Floats
 from ifef.core.estimates import Estimate, defined
 from ifef.core.evidence.evidence import Evidence, Run
 from ifef.core.evidence.predictions import NO_PREDICTION
-from ifef.core.formatting import counted
+from ifef.core.formatting import counted, listing
 from ifef.stats.design_effect import Clustering
 from ifef.stats.intervals import ALPHA, rate
+
+_BEST_FIRST = ("pass", "inconclusive", "fail")
+_B = TypeVar("_B", bound="Build")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +36,12 @@ class Build:
     file: str | None
     """None for a file that was built and, with no output folder, not kept."""
     size_bytes: int
+    is_reference: bool = False
+    """Whether it is the reference's own file and precision, on the same provider or the CPU."""
     latency_ms: Estimate
     throughput: Estimate
+    resident_throughput: Estimate = UNDEFINED
+    """On a GPU: images a second with no copy to or from the host."""
     int8: dict[str, Any] | None = None
     """How it was quantised, where ifef did that."""
 
@@ -84,9 +93,9 @@ class Deployment:
 
     format: int = 1
     verdict: Verdict
-    """Pass if any variant passes, and fail if all fail."""
+    """The best verdict of the variants other than the reference, or the worst if all must pass."""
     recommended: str | None
-    """The name of the passing variant with the highest throughput."""
+    """The name of the passing variant with the highest throughput, or the safest of a tie."""
     summary: str
     attributes: tuple[str, ...]
     samples: Samples
@@ -99,10 +108,12 @@ class Deployment:
 
 def assess(build: Build, evidence: Evidence, reference: Evidence, policy: Policy) -> Variant:
     """Compare a build with the reference, whose rows it must hold in the same order."""
-    facts = MetricInputs(evidence, count_evidence(evidence), Paired.of(reference, evidence))
+    paired = Paired.of(reference, evidence)
+    facts = MetricInputs(evidence, paired.counts, paired)
     decision = judge(facts, policy, plan=False).decision
-    comparison = compare(reference, evidence)
-    worst = METRICS["worst_cell_accuracy"].read(facts, ALPHA)
+    comparison = compare_paired(paired, reference, evidence)
+    filled = (cell for cell in comparison.cells if cell.n)
+    worst = min(filled, key=lambda cell: cell.after.value or 0.0)
     old, new = reference.predictions, evidence.predictions
     lost = np.bincount(facts.counts.index[new.y_pred == NO_PREDICTION])
     same = (old.y_pred == new.y_pred).astype(np.float64)
@@ -112,8 +123,8 @@ def assess(build: Build, evidence: Evidence, reference: Evidence, policy: Policy
         verdict=decision.verdict,
         decision=decision,
         accuracy=comparison.overall.after,
-        worst_cell=worst.where,
-        worst_cell_accuracy=worst.estimate,
+        worst_cell=cell_name(worst.class_ or "", worst.group),
+        worst_cell_accuracy=worst.after,
         eo_gap=GAPS["eo_gap"](facts.counts, ALPHA),
         agreement=rate(same.sum(), len(same), design_effect=effect),
         drift=measure_drift(old.probabilities, new.probabilities),
@@ -137,26 +148,55 @@ def measure_drift(before: Floats | None, after: Floats | None) -> Drift:
     return Drift(defined(moved.mean()), defined(moved.max())) if len(moved) else Drift(None, None)
 
 
-def recommend(variants: Sequence[Variant], reference: Build) -> tuple[Verdict, str | None, str]:
-    """Return the verdict, the fastest variant that passes, and a sentence that says why."""
+def recommend(
+    variants: Sequence[Variant], reference: Build, *, require_all: bool = False
+) -> tuple[Verdict, str | None, str]:
+    """Return the verdict, the variant to ship, and a sentence that says why.
+
+    The reference matches itself, which says nothing of any build, so it decides only when alone.
+    """
     ranked = sorted(variants, key=lambda variant: -_throughput(variant))
+    builds = [each for each in ranked if require_all or not each.is_reference] or ranked
+    order = _BEST_FIRST[::-1] if require_all else _BEST_FIRST
+    deciding = min(builds, key=lambda variant: order.index(variant.verdict))
     passing = [variant for variant in ranked if variant.verdict == "pass"]
-    undecided = [variant for variant in ranked if variant.verdict == "inconclusive"]
-    if not passing:
-        first = (undecided or ranked)[0]
-        opening = "No variant is proven to pass." if undecided else "Every variant fails."
-        return first.verdict, None, f"{opening} {first.name}: {first.decision.summary}"
-    best, *others = passing
-    sentence = f"{best.name} is the fastest variant that passes"
-    if best.throughput != reference.throughput:
+    best, sentence = _choose(passing) if passing else (None, "")
+    if best is None or deciding.verdict != "pass":
+        openings = ("Every build fails.", "No build is proven to pass.")
+        if require_all:
+            openings = ("Not every variant passes.", "Not every variant is proven to pass.")
+        opening = openings[deciding.verdict != "fail"]
+        why = f"{opening} {deciding.name}: {deciding.decision.summary}"
+        return deciding.verdict, best.name if best else None, why
+    if not _as_fast([best, reference], lambda each: each.throughput)[1:]:
         factor = _throughput(best) / _throughput(reference)
-        sentence += f", at {factor:.2f} times the reference's throughput"
-    sentence += "."
-    if close := [each.name for each in others if _overlap(best, each)]:
-        sentence += f" Its lead over {' and '.join(close)} is within the timing's noise."
+        sentence += f" It has {factor:.2f} times the reference's throughput."
+    undecided = (variant for variant in ranked if variant.verdict == "inconclusive")
     if faster := [each.name for each in undecided if _throughput(each) > _throughput(best)]:
-        sentence += f" More images could settle {' and '.join(faster)}, which ran faster."
+        sentence += f" More images could settle {listing(faster)}, which ran faster."
     return "pass", best.name, sentence
+
+
+def _choose(passing: Sequence[Variant]) -> tuple[Variant, str]:
+    """Take the fastest. A lead within the timing's noise is no reason to take a lossier build."""
+    tied = _as_fast(passing, lambda each: each.throughput)
+    if len(tied) == 1:
+        return tied[0], f"{tied[0].name} is the fastest variant that passes."
+    opening = f"{listing(each.name for each in tied)} pass, and the timing cannot tell them apart."
+    # On a fast GPU, the copy of the images can take longer than any build does.
+    if all(each.resident_throughput.value for each in tied):
+        tied = _as_fast(tied, lambda each: each.resident_throughput)
+        if len(tied) == 1:
+            return tied[0], f"{opening} {tied[0].name} is the fastest with its input on the GPU."
+    best = min(tied, key=lambda each: (each.non_finite, each.drift.mean or 0.0, each.size_bytes))
+    return best, f"{opening} {best.name} is the closest to the reference."
+
+
+def _as_fast(builds: Sequence[_B], speed: Callable[[_B], Estimate]) -> list[_B]:
+    """Return the fastest build, and then those whose range over the rounds reaches its own."""
+    fastest, *others = sorted(builds, key=lambda each: -(speed(each).value or 0.0))
+    floor = speed(fastest).low or 0.0
+    return [fastest, *(each for each in others if (speed(each).high or 0.0) >= floor)]
 
 
 def non_finite_warnings(variants: Sequence[Variant]) -> list[str]:
@@ -171,7 +211,3 @@ def non_finite_warnings(variants: Sequence[Variant]) -> list[str]:
 
 def _throughput(build: Build) -> float:
     return build.throughput.value or 0.0
-
-
-def _overlap(faster: Build, slower: Build) -> bool:
-    return (faster.throughput.low or 0.0) <= (slower.throughput.high or 0.0)

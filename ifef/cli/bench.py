@@ -14,6 +14,7 @@ def _numbers(ctx: click.Context, param: click.Parameter, names: Any) -> list[int
 @click.command()
 @click.option("--model", type=options.PATH, required=True, metavar="FILE", help="An ONNX file.")
 @click.option("--data", metavar="DIR|URL", help="Images to decode, in place of drawn JPEGs.")
+@options.data_spec
 @click.option(
     "--batch-sizes",
     type=options.NAMES,

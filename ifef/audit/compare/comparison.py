@@ -1,6 +1,8 @@
 """What changed between two audits of the same images."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Literal
 
 import numpy as np
@@ -147,6 +149,16 @@ def list_flips(paired: Paired, *, most: int | None = None) -> list[Flip]:
                 )
             )
     return flips
+
+
+def in_turns(comparisons: Sequence[Comparison]) -> list[int]:
+    """Return the rows of the flips, so that any leading part has some of each list."""
+    lists = (
+        [flip.row for flip in each.flips if flip.fixed == fixed]
+        for fixed in (False, True)
+        for each in comparisons
+    )
+    return [row for turn in zip_longest(*lists) for row in turn if row is not None]
 
 
 def _changes(paired: Paired, subgroups: Partition, *, proven_of: int = 0) -> tuple[Change, ...]:

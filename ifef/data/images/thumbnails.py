@@ -10,15 +10,16 @@ from ifef.data.images.edits import brighten, mean_brightness
 from ifef.data.images.recipes import Recipe
 
 SIDE = 192
+PHOTO_SIDE = 320
 _QUALITIES = (80, 65, 50, 35, 20)
 _READABLE_BRIGHTNESS = 110
 _MOST_GAIN = 8
 
 
-def thumbnail(image: Pixels) -> Pixels:
-    """Return a photo with its longer side at ``SIDE``."""
-    scale = SIDE / max(image.shape[:2])
-    height, width = (max(1, round(side * scale)) for side in image.shape[:2])
+def thumbnail(image: Pixels, side: int = SIDE) -> Pixels:
+    """Return a photo with its longer side at ``side``."""
+    scale = side / max(image.shape[:2])
+    height, width = (max(1, round(length * scale)) for length in image.shape[:2])
     return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
 
 
@@ -33,7 +34,7 @@ def encode_jpeg(image: Pixels, most_bytes: int) -> bytes:
                 return content
         if max(ordered.shape[:2]) <= SIDE // 4:
             return content
-        ordered = cv2.pyrDown(ordered)
+        ordered = cv2.resize(ordered, None, fx=0.7, fy=0.7, interpolation=cv2.INTER_AREA)
 
 
 def draw_heat(photo: Pixels, heat: Floats, recipe: Recipe, size: tuple[int, int]) -> Pixels:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ifef.core.errors import InputError
 from ifef.core.formatting import suggestion
+from ifef.inference.model.precision import stored_precision
 from ifef.inference.runtime.sessions import RUNTIME_NAMES
 
 PRECISIONS = ("fp32", "fp16", "int8")
@@ -27,19 +28,25 @@ class VariantSpec:
         return f"{self.provider}:{self.precision or self.file}"
 
 
-def parse_variants(entries: Iterable[str | Path], *, provider: str) -> list[VariantSpec]:
+def parse_variants(
+    entries: Iterable[str | Path], *, provider: str, automatic: bool = False
+) -> list[VariantSpec]:
     """Read ``PROVIDER:PRECISION``, ``PROVIDER:FILE``, or either half alone for ``provider``.
+
+    If ``automatic``, as with ``--provider auto``, an int8 file stays on the CPU.
 
     >>> [spec.name for spec in parse_variants(["CUDA:FP16", "int8"], provider="cpu")]
     ['cuda:fp16', 'cpu:int8']
     """
-    specs = list(dict.fromkeys(_parse(str(entry).strip(), provider) for entry in entries))
+    specs = list(
+        dict.fromkeys(_parse(str(entry).strip(), provider, automatic) for entry in entries)
+    )
     if not specs:
         raise InputError("--variants names nothing.", "Give a list such as cpu:fp32,cpu:int8.")
     return specs
 
 
-def _parse(entry: str, provider: str) -> VariantSpec:
+def _parse(entry: str, provider: str, automatic: bool) -> VariantSpec:
     head, _, rest = (part.strip() for part in entry.partition(":"))
     if head.lower() in RUNTIME_NAMES and rest:
         provider, what = head.lower(), rest
@@ -54,6 +61,8 @@ def _parse(entry: str, provider: str) -> VariantSpec:
         return VariantSpec(provider, precision=what.lower())
     file = Path(what).expanduser()
     if file.is_file():
+        if automatic and what == entry and provider != "cpu" and stored_precision(file) == "int8":
+            provider = "cpu"
         return VariantSpec(provider, file=file)
     raise InputError(
         f"The variant {entry!r} is neither a build nor a file.{suggestion(entry, _BUILDS)}",

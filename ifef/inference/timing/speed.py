@@ -1,6 +1,7 @@
 """A model's latency and throughput, as policies and ``ifef deploy`` mean them."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -26,6 +27,8 @@ class Speed:
     """One image a call, or one call of the model's fixed batch."""
     throughput: Timing
     """Eight images a call on the CPU and 32 on a GPU, or the model's fixed batch."""
+    resident: Timing | None
+    """On a GPU: the same batch, with its input and output left there."""
 
 
 def with_speed(evidence: Evidence, classifier: Classifier) -> Evidence:
@@ -41,18 +44,28 @@ def record_speed(evidence: Evidence, speed: Speed) -> Evidence:
 
 def measure_speeds(classifiers: Sequence[Classifier], *, seconds: float = _SECONDS) -> list[Speed]:
     """Time several models in turns, for ``seconds`` of latency and as many of throughput each."""
-    work = []
-    for classifier in classifiers:
-        session, largest = None, _CPU_BATCH if classifier.provider == "cpu" else GPU_BATCH
-        for wanted in (1, largest):
+    # A GPU session is tied to one batch size, so each size has its own, and one is open at a time.
+    single = _time(classifiers, seconds, batched=False)
+    batched = _time(classifiers, seconds, batched=True)
+    return [Speed(one[0], *many) for one, many in zip(single, batched, strict=True)]
+
+
+def _time(
+    classifiers: Sequence[Classifier], seconds: float, *, batched: bool
+) -> list[tuple[Timing, Timing | None]]:
+    """Return each model's time from host to host and, for a batch on a GPU, its resident time."""
+    work, resident = [], [batched and each.provider != "cpu" for each in classifiers]
+    with ExitStack() as stack:
+        for classifier, on_gpu in zip(classifiers, resident, strict=True):
+            wanted = GPU_BATCH if on_gpu else _CPU_BATCH if batched else 1
             images = classifier.model.input.batch or wanted
             feed = classifier.feed(_noise(classifier, images))
-            # A GPU session is tied to one batch size, and would pad a single image.
-            if session is None or classifier.provider != "cpu":
-                session = open_for_timing(classifier, feed, batch_size=images)
+            session = open_for_timing(classifier, feed, batch_size=images)
             work.append(Timed(partial(session.run, feed), images))
-    timings = time_in_turns(work, seconds=seconds)
-    return [Speed(*pair) for pair in zip(timings[::2], timings[1::2], strict=True)]
+            if on_gpu:
+                work.append(Timed(stack.enter_context(session.resident(feed)), images))
+        timings = iter(time_in_turns(work, seconds=seconds))
+    return [(next(timings), next(timings) if on_gpu else None) for on_gpu in resident]
 
 
 def _noise(classifier: Classifier, images: int) -> NDArray[Any]:

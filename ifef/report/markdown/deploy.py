@@ -5,10 +5,11 @@ from ifef.core.formatting import change, count, with_bounds
 from ifef.report.markdown.parts import SIGNS, bullet_list, escape, table
 from ifef.report.wording.comparison import change_name
 from ifef.report.wording.deploy import (
-    MEASURES,
     build_notes,
+    deploy_advice,
     judged_by,
     losses,
+    measures,
     named_reasons,
     scope,
 )
@@ -20,18 +21,24 @@ def render_deploy_summary(deployment: Deployment) -> str:
     """Return the content of ``summary.md``."""
     variants = deployment.variants
     every = (deployment.reference, *variants)
-    rows = [(m.title, *(with_bounds(m.read(each), m.form) for each in every)) for m in MEASURES]
+    rows = [
+        (m.title, *(with_bounds(m.read(each), m.form) for each in every))
+        for m in measures(deployment)
+    ]
     rows.append(("Verdict", "", *(f"{SIGNS[each.verdict]} {each.verdict}" for each in variants)))
     lost = [
         (variant.name, change_name(c), count(c.n), change(c.change), "yes" * c.significant)
         for variant in variants
         for c in losses(variant, most=_LOSSES_A_VARIANT)
     ]
+    advice = deploy_advice(deployment)
+    file = advice.file and f"File to ship: {advice.file}."
     why = named_reasons(deployment)
     warnings = [f"Warning: {each}" for each in deployment.warnings]
     blocks = [
         f"## {SIGNS[deployment.verdict]} ifef deploy: {deployment.verdict}",
-        f"**{escape(deployment.summary)}**",
+        f"**{advice.action}. {escape(advice.reason)}**",
+        escape(" ".join(filter(None, (advice.affected, file, advice.next_step)))),
         escape(f"{scope(deployment)}. {judged_by(deployment)}"),
         table(["", *(each.name for each in every)], rows),
         bullet_list([*why, *warnings, *build_notes(deployment), *deployment.notes]),

@@ -5,10 +5,22 @@ from rich.text import Text
 
 from ifef.audit.compare.comparison import Change, Comparison
 from ifef.core.formatting import change, count, counted, percent, points, rate, with_bounds
-from ifef.report.terminal.parts import Block, Screen, heading, line, table, text, warnings
+from ifef.report.terminal.parts import (
+    Block,
+    Screen,
+    Unwrapped,
+    heading,
+    line,
+    table,
+    text,
+    verdict,
+    warnings,
+)
 from ifef.report.wording.comparison import (
+    ShipAdvice,
     by_evidence,
     change_name,
+    comparison_advice,
     conclusion,
     explanation_pairs,
     proven,
@@ -48,7 +60,18 @@ def render_comparison(comparison: Comparison) -> RenderableType:
             line(text(word.upper(), _STYLES.get(word, "bold")), "  ", sentence),
             warnings(comparison.warnings),
         ],
+        advice_lines(comparison_advice(comparison)) if comparison.verdict else None,
     )
+
+
+def advice_lines(advice: ShipAdvice) -> Block:
+    """Return the verdict, what to do and why, and the file to ship."""
+    return [
+        line(verdict(advice.verdict), "  ", text(f"{advice.action}. {advice.reason}", "bold")),
+        text(advice.affected) if advice.affected else None,
+        Unwrapped("File to ship: ", text(advice.file, "bold")) if advice.file else None,
+        line(text("Next: ", "dim"), advice.next_step),
+    ]
 
 
 def _changes(comparison: Comparison) -> Block:

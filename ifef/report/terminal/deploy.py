@@ -7,14 +7,15 @@ from rich.console import RenderableType
 from ifef.audit.variants import Deployment, Variant
 from ifef.core.formatting import count
 from ifef.report.terminal import parts
-from ifef.report.terminal.comparison import STAR_NOTE, change_cells
+from ifef.report.terminal.comparison import STAR_NOTE, advice_lines, change_cells
 from ifef.report.terminal.parts import Screen, heading, line, table, text, verdict
 from ifef.report.wording.comparison import change_name
 from ifef.report.wording.deploy import (
-    MEASURES,
     build_notes,
+    deploy_advice,
     judged_by,
     losses,
+    measures,
     named_reasons,
     scope,
 )
@@ -28,30 +29,25 @@ def render_deployment(deployment: Deployment) -> RenderableType:
     """Return the summary of ``ifef deploy``."""
     every = (deployment.reference, *deployment.variants)
     tables = [
-        _side_by_side(every[start : start + _COLUMNS], deployment.reference)
+        _side_by_side(every[start : start + _COLUMNS], deployment)
         for start in range(0, len(every), _COLUMNS)
     ]
-    files = {each.name: each.file for each in deployment.variants}
-    chosen = files.get(deployment.recommended or "")
     return Screen(
         heading(scope(deployment)),
         *tables,
         _losses(deployment.variants),
         parts.remarks([*build_notes(deployment), *deployment.notes], deployment.warnings),
-        [
-            line(verdict(deployment.verdict), "  ", text(deployment.summary, "bold")),
-            parts.bullets(named_reasons(deployment)),
-            text(judged_by(deployment), "dim"),
-            parts.Unwrapped("Its file: ", text(chosen, "bold")) if chosen else None,
-        ],
+        [parts.bullets(named_reasons(deployment)), text(judged_by(deployment), "dim")],
+        advice_lines(deploy_advice(deployment)),
     )
 
 
-def _side_by_side(variants: Sequence[Variant], reference: Variant) -> RenderableType:
+def _side_by_side(variants: Sequence[Variant], deployment: Deployment) -> RenderableType:
     rows: list[Sequence[object]] = [
         (measure.title, *(measure.form(measure.read(each).value) for each in variants))
-        for measure in MEASURES
+        for measure in measures(deployment)
     ]
+    reference = deployment.reference
     rows.append(("Verdict", *("" if v is reference else verdict(v.verdict) for v in variants)))
     return table(["", *(each.name for each in variants)], rows)
 

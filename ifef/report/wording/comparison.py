@@ -1,13 +1,80 @@
 """What a comparison's renderers all say or choose alike."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import combinations
 
-from ifef.audit.cells.groups import cell_name, group_name
+from ifef.audit.cells.groups import rows_name
+from ifef.audit.cells.values import Tally
 from ifef.audit.compare.comparison import Change, Comparison
+from ifef.audit.compare.paired import subgroup_name
 from ifef.audit.explanations.result import HEADLINE_TITLES
 from ifef.core.estimates import Estimate
 from ifef.core.formatting import counted, signed, with_bounds
-from ifef.report.wording.names import short_path, subject
+from ifef.report.wording.names import row_noun, short_path, subject
+
+ACTIONS = {"pass": "Ship", "inconclusive": "Hold", "fail": "Do not ship"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShipAdvice:
+    """What a page and the terminal open or end with."""
+
+    verdict: str
+    reason: str
+    affected: str | None
+    """The subgroup that is surest to have lost, or else gained, with both rates."""
+    next_step: str
+    file: str | None = None
+    """The file to ship."""
+
+    @property
+    def action(self) -> str:
+        return ACTIONS[self.verdict]
+
+
+def comparison_advice(comparison: Comparison) -> ShipAdvice:
+    """Say whether the later model may replace the earlier one."""
+    verdict, before = comparison.verdict or "inconclusive", side_names(comparison)[0]
+    lost = any(each.broken > each.fixed for each in (*proven(comparison), *_overall(comparison)))
+    broken = f"Keep {before}, and look at the broken {row_noun(comparison.after)}s."
+    step = broken if lost or verdict == "fail" else "Compare both models on more of the same data."
+    reason = comparison.summary or conclusion(comparison)[1]
+    if verdict == "pass":
+        reason = f"No class or group is worse than in {before} by more than the limits allow."
+        step = "This shows no regression, not that the model is even: ifef gate judges that."
+    elif comparison.unseen and verdict != "fail":
+        step = "Audit both models on the same data."
+    return ShipAdvice(
+        verdict=verdict,
+        reason=reason,
+        affected=most_affected(comparison, "before", unless_in=reason),
+        next_step=step,
+        file=comparison.after.model if verdict == "pass" else None,
+    )
+
+
+def _overall(comparison: Comparison) -> list[Change]:
+    return [comparison.overall] * comparison.overall.significant
+
+
+def most_affected(comparison: Comparison, earlier: str, *, unless_in: str = "") -> str | None:
+    """Give both rates of the surest proven loss or, where there is none, of the surest gain."""
+
+    def sureness(each: Change) -> tuple[bool, float]:
+        low, high = each.change.low or 0.0, each.change.high or 0.0
+        return each.broken > each.fixed, min(abs(low), abs(high))
+
+    changes = (*_overall(comparison), *comparison.views, *proven(comparison))
+    change = max(changes, key=sureness, default=None)
+    if change is None:
+        return None
+    before, after = (
+        Tally(round((side.value or 0.0) * change.n), change.n)
+        for side in (change.before, change.after)
+    )
+    own = f"{rows_name(change.class_, change.group)}: {after.words('right')}"
+    return None if own in unless_in else f"{own}, against {before.words()} {earlier}."
 
 
 def side_names(comparison: Comparison) -> tuple[str, str]:
@@ -22,11 +89,7 @@ def side_names(comparison: Comparison) -> tuple[str, str]:
 
 def change_name(change: Change) -> str:
     """Name the rows of a change: a cell, a class, a group, or all of them."""
-    return (
-        group_name(change.group)
-        if change.class_ is None
-        else cell_name(change.class_, change.group)
-    )
+    return subgroup_name(change.class_, change.group)
 
 
 def by_evidence(changes: Iterable[Change]) -> list[Change]:
@@ -41,9 +104,20 @@ def proven(comparison: Comparison) -> list[Change]:
     """Return the changes of groups, classes and cells that hold up, the largest loss first."""
     levels = (comparison.groups, comparison.per_class, comparison.cells)
     # With one group or one class, two levels name the same rows.
-    found = {
-        change_name(c): c for level in levels if len(level) > 1 for c in level if c.significant
+    changes = [c for level in levels if len(level) > 1 for c in level if c.significant]
+    # A coarser view adds nothing where a group or a cell inside it is listed.
+    listed = {
+        (c.class_, c.fixed > c.broken, terms)
+        for c in changes
+        for size in (1, 2)
+        for terms in combinations(c.group.items(), size)
     }
+    changes += [
+        c
+        for c in comparison.views
+        if (c.class_, c.fixed > c.broken, (*c.group.items(),)) not in listed
+    ]
+    found = {change_name(change): change for change in changes}
     return sorted(found.values(), key=lambda c: (c.fixed > c.broken, -abs(c.change.value or 0.0)))
 
 
@@ -58,8 +132,10 @@ def explanation_pairs(comparison: Comparison) -> list[tuple[str, Estimate, Estim
 
 def conclusion(comparison: Comparison) -> tuple[str, str]:
     """Return the outcome (identical, better, worse, mixed or inconclusive) and a sentence."""
+    if comparison.identical and comparison.unseen:
+        return "inconclusive", f"The scores are the same, but that leaves out {comparison.unseen}."
     if comparison.identical:
-        return "identical", "Both audits hold the same scores for every row."
+        return "identical", "Both audits hold the same scores for every row that they share."
     overall, parts = comparison.overall, proven(comparison)
     rose = overall.fixed > overall.broken
     opening = "Accuracy rose" if rose else "Accuracy fell"

@@ -7,7 +7,7 @@ from ifef.audit.compare.comparison import Change
 from ifef.audit.variants import Deployment, Variant
 from ifef.core.estimates import Estimate
 from ifef.core.formatting import Format, count, counted, number, percent, points, signed
-from ifef.report.wording.comparison import proven
+from ifef.report.wording.comparison import ShipAdvice, most_affected, proven
 from ifef.report.wording.names import short_path
 
 
@@ -34,10 +34,11 @@ def _drift(value: float | None) -> str:
     return number(None if value is None else round(100 * value, 3))
 
 
-MEASURES = (
+_MEASURES = (
     Measure("Size, MB", lambda v: Estimate(v.size_bytes / 1e6), number),
     Measure("Latency, ms", lambda v: v.latency_ms, number),
     Measure("Images a second", lambda v: v.throughput, number),
+    Measure("The same, no copies", lambda v: v.resident_throughput, number),
     Measure("Accuracy", lambda v: v.accuracy, percent),
     Measure("Change, points", accuracy_change, signed),
     Measure("Worst cell", lambda v: v.worst_cell_accuracy, percent),
@@ -47,6 +48,39 @@ MEASURES = (
     Measure("Most drift, points", lambda v: Estimate(v.drift.max), _drift),
     Measure("Non-finite outputs", lambda v: Estimate(v.non_finite), count),
 )
+
+
+def measures(deployment: Deployment) -> list[Measure]:
+    """Return the rows that any of these variants has a value for."""
+    every = (deployment.reference, *deployment.variants)
+    return [row for row in _MEASURES if any(row.read(each).value is not None for each in every)]
+
+
+MEASURES = tuple(row for row in _MEASURES if "copies" not in row.title)
+
+
+def deploy_advice(deployment: Deployment) -> ShipAdvice:
+    """Say which file to ship, or what stands in the way."""
+    verdict = deployment.verdict
+    chosen = next((v for v in deployment.variants if v.name == deployment.recommended), None)
+    blocked = next((v for v in deployment.variants if v.verdict == verdict), None)
+    shown = chosen if verdict == "pass" else blocked
+    affected = shown and most_affected(
+        shown.comparison, "in the reference", unless_in=deployment.summary
+    )
+    if verdict == "pass":
+        step = "Run ifef audit --gate on that file, to judge the gaps that the reference has too."
+    elif verdict == "fail" or (shown and any(c.broken > c.fixed for c in proven(shown.comparison))):
+        step = f"Use {chosen.name if chosen else 'the reference'} for now, or try another build."
+    else:
+        step = "Settle what the reason names, as a rule with more images, and run this again."
+    return ShipAdvice(
+        verdict=verdict,
+        reason=deployment.summary,
+        affected=f"{shown.name}, {affected}" if shown and affected else None,
+        next_step=step,
+        file=chosen.file if chosen and verdict == "pass" else None,
+    )
 
 
 def scope(deployment: Deployment) -> str:
@@ -115,8 +149,5 @@ def judged_by(deployment: Deployment) -> str:
     """Name the policy, and say what a pass under the default one cannot establish."""
     policy = deployment.reference.decision.policy
     if policy != "regression":
-        return f"Policy {short_path(policy)}, against the reference."
-    return (
-        "Policy regression: a pass says that a build matches the reference, not that the "
-        "reference is even. ifef audit judges that."
-    )
+        return f"Judged by the policy {short_path(policy)}, and against the reference."
+    return "A pass says that a build is as accurate as the reference, not that either is even."

@@ -1,9 +1,15 @@
 """Compare two audits of the same images."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ifef.audit.cells.groups import group_name
-from ifef.audit.compare.comparison import Comparison, Flip, Paired, compare_paired, list_flips
+from ifef.audit.compare.comparison import Comparison, Flip, compare_paired, list_flips
+from ifef.audit.compare.paired import Paired
+from ifef.audit.gate.metrics import MetricInputs
+from ifef.audit.gate.policy import BUILT_IN
+from ifef.audit.gate.verdict import judge
+from ifef.core.evidence.evidence import Evidence, Picture
 from ifef.core.storage.folders import check_folder, write_folder
 from ifef.core.storage.records import to_json
 from ifef.data.tables import csv_text
@@ -14,22 +20,40 @@ _FILES = ("comparison.json", "comparison.html", "flips.csv")
 
 
 def compare_audits(
-    before: str | Path, after: str | Path, *, out: str | Path | None = None
+    before: str | Path, after: str | Path, *, out: str | Path | None = None, images: bool = True
 ) -> Comparison:
     """Return the paired changes from one audit folder to another, in the later one's cells.
 
-    ``out`` gets them as JSON and HTML, and every image that flipped as CSV.
+    ``out`` gets them as JSON and HTML, and every image that flipped as CSV. With ``images``, the
+    page shows those that the audits pictured.
     """
     if out is not None:
         check_folder(Path(out), _FILES)
     old, new = load_evidence(before), load_evidence(after)
     paired = Paired.of(old, new)
-    comparison = compare_paired(paired, old, new)
+    facts = MetricInputs(new, paired.counts, paired)
+    decision = judge(facts, BUILT_IN["regression"], plan=False).decision
+    comparison = replace(
+        compare_paired(paired, old, new), verdict=decision.verdict, summary=decision.summary
+    )
     if out is not None:
         flips = _flips_csv(list_flips(paired))
-        contents = (to_json(comparison), render_comparison(comparison, new.pictures), flips)
+        pictures = _pictures(comparison, paired, old, new) if images else {}
+        contents = (to_json(comparison), render_comparison(comparison, pictures), flips)
         write_folder(Path(out), dict(zip(_FILES, contents, strict=True)), keep_others=True)
     return comparison
+
+
+def _pictures(
+    comparison: Comparison, paired: Paired, old: Evidence, new: Evidence
+) -> dict[int, Picture]:
+    """Return each flip's picture, by its later row. An audit pictures its own mistakes."""
+    pictures = {}
+    for flip in comparison.flips:
+        earlier = int(paired.pairing.earlier_rows[paired.pairing.rows.searchsorted(flip.row)])
+        if picture := old.pictures.get(earlier) if flip.fixed else new.pictures.get(flip.row):
+            pictures[flip.row] = picture
+    return pictures
 
 
 def _flips_csv(flips: list[Flip]) -> str:

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from ifef.core.errors import InputError
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.evidence import Run
 from ifef.core.formatting import counted, listing
 from ifef.core.parallel import available_cores
@@ -41,6 +42,7 @@ def benchmark_model(
     model: str | Path,
     *,
     data: str | Path | None = None,
+    data_spec: DataSpec = DEFAULT_DATA_SPEC,
     batch_sizes: Sequence[int] | None = None,
     threads: Sequence[int] | None = None,
     seconds: float = 1.0,
@@ -53,6 +55,8 @@ def benchmark_model(
     command = command_line("bench", benchmark_model, locals())
     if not (math.isfinite(seconds) and seconds > 0):
         raise InputError(f"--seconds is {seconds}.", "Give a number above 0, such as 1.")
+    if data is None and (flags := data_spec.flags()):
+        raise InputError(f"{flags[0]} is about --data, which is not given.", "Add it.")
     loaded = load_model(model)
     sizes = _batch_sizes(loaded, batch_sizes)
     cores, chosen = available_cores(), resolve_provider(provider)
@@ -60,7 +64,7 @@ def benchmark_model(
     if out is not None:
         refuse_overwriting_audit(Path(out))
         check_folder(Path(out), _FILES)
-    files, described = _drawn() if data is None else _sampled(data)
+    files, described = _drawn() if data is None else _sampled(data, data_spec)
     if preprocess is None:
         recipe, _ = declared_recipe(loaded) or (None, "")
     else:
@@ -111,8 +115,8 @@ def _drawn() -> tuple[list[bytes], str]:
     return files, "drawn JPEGs of {} by {} pixels".format(*_DRAWN_SIZE)
 
 
-def _sampled(data: str | Path) -> tuple[list[bytes], str]:
-    dataset, files = open_dataset(data, labelled=False), []
+def _sampled(data: str | Path, spec: DataSpec) -> tuple[list[bytes], str]:
+    dataset, files = open_dataset(data, spec, labelled=False), []
     for row in np.random.default_rng(0).permutation(len(dataset))[:_SAMPLE].tolist():
         try:
             payload = dataset.read(row)

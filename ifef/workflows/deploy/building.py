@@ -37,6 +37,12 @@ class Built:
     """The name of the file that was made for it, if one was."""
     int8: Quantisation | None = None
 
+    def same_as(self, reference: "Built") -> bool:
+        """Whether this is the reference under another name. The CPU computes a file as it is."""
+        own, other = self.classifier, reference.classifier
+        unchanged = (own.model.sha256, self.precision) == (other.model.sha256, reference.precision)
+        return unchanged and own.provider in (other.provider, "cpu")
+
 
 def new_file(spec: VariantSpec, model: Path) -> str | None:
     """Name the file that a variant needs made. TensorRT makes fp16 from the fp32 file itself."""

@@ -13,6 +13,7 @@ from ifef.core.errors import InputError
 from ifef.core.evidence.columns import bin_scores
 from ifef.core.formatting import counted, listing
 from ifef.core.progress import log
+from ifef.data.attributes.measure import AttributeSettings
 from ifef.data.datasets import Dataset, find_splits, open_dataset
 from ifef.data.datasets.locations import is_url, tidy
 from ifef.data.datasets.measuring import measure_dataset
@@ -46,14 +47,19 @@ def open_calibration(given: str | Path | None, audited: Dataset) -> Dataset:
 
 
 def choose_images(
-    dataset: Dataset, by: Sequence[str], *, audited: Ints, rng: np.random.Generator
+    dataset: Dataset,
+    by: Sequence[str],
+    settings: AttributeSettings,
+    *,
+    audited: Ints,
+    rng: np.random.Generator,
 ) -> tuple[Dataset, Calibration]:
     """Draw evenly from the cells, passing over any image whose digest is in ``audited``.
 
     A random draw would mirror the data's imbalance, and set the ranges for its common cells.
     """
     candidates = dataset.take(take_evenly(dataset.labels.codes, _CANDIDATES, rng))
-    measured = measure_dataset(candidates)
+    measured = measure_dataset(candidates, settings=settings)
     if unreadable := [each.file for each in measured.dataset.skipped]:
         log.warning("Not used for calibration, being unreadable: %s.", listing(unreadable, most=3))
     is_audited = np.isin(measured.digests, audited)

@@ -7,24 +7,28 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from ifef.audit.compare.comparison import in_turns
 from ifef.audit.gate.policy import Policy
 from ifef.audit.gate.policy_file import load_policy
 from ifef.audit.report import Samples
 from ifef.audit.variants import Build, Deployment, Variant, assess, non_finite_warnings, recommend
 from ifef.core.errors import InputError
-from ifef.core.evidence.evidence import Evidence
+from ifef.core.estimates import Estimate
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
+from ifef.core.evidence.evidence import Evidence, Picture
 from ifef.core.evidence.options import RunOptions
 from ifef.core.evidence.predictions import predicted_classes
 from ifef.core.formatting import listing, points
 from ifef.core.storage.records import to_plain
-from ifef.data.attributes.measure import DEFAULT_BY
+from ifef.data.attributes.measure import DEFAULT_BY, DEFAULT_SETTINGS, AttributeSettings
 from ifef.data.datasets import Dataset
+from ifef.data.predictions.cuts import split_cuts, with_cuts
 from ifef.inference.builds.int8 import MOST_DRIFT
 from ifef.inference.builds.variants import parse_variants
 from ifef.inference.classifier import Classifier
 from ifef.inference.model.precision import stored_precision
 from ifef.inference.provenance import run_with
-from ifef.inference.runtime.providers import resolve_provider
+from ifef.inference.runtime.providers import LEAST_SHARE, resolve_provider
 from ifef.inference.scoring.pipeline import score_dataset
 from ifef.inference.timing.rounds import NOISY
 from ifef.inference.timing.speed import Speed, measure_speeds, record_speed
@@ -34,7 +38,12 @@ from ifef.workflows.deploy.building import Built, build, check_variants, new_fil
 from ifef.workflows.deploy.calibration import choose_images, open_calibration
 from ifef.workflows.deploy.output import check_output, write_output
 from ifef.workflows.provenance import command_line, with_provenance
-from ifef.workflows.scoring import ModelOptions, collect_evidence, open_model_on_dataset
+from ifef.workflows.scoring import (
+    ModelOnDataset,
+    ModelOptions,
+    collect_evidence,
+    open_model_on_dataset,
+)
 
 
 def audit_deployment(
@@ -53,7 +62,13 @@ def audit_deployment(
     provider: str = "auto",
     gate: bool = False,
     policy: str | Path | None = None,
+    require_all: bool = False,
+    data_spec: DataSpec = DEFAULT_DATA_SPEC,
+    low_light_below: float = DEFAULT_SETTINGS.low_light_below,
+    complex_above: float = DEFAULT_SETTINGS.complex_above,
+    canny: tuple[float, float] = DEFAULT_SETTINGS.canny,
     cache: bool = True,
+    images: bool = True,
     seed: int = 0,
 ) -> Deployment:
     """Run each deployment build of a model on the same images, and name the fastest that passes.
@@ -63,10 +78,12 @@ def audit_deployment(
     """
     command = command_line("deploy", audit_deployment, locals())
     model, folder = Path(model), None if out is None else Path(out)
-    by = DEFAULT_BY if by is None else as_names(by)
+    by, cuts = split_cuts(DEFAULT_BY if by is None else as_names(by))
     rules = _policy(policy, by)
     entries = as_names(variants if isinstance(variants, str) else list(map(str, variants)))
-    specs = parse_variants(entries, provider=resolve_provider(provider))
+    specs = parse_variants(
+        entries, provider=resolve_provider(provider), automatic=provider == "auto"
+    )
     for spec in specs:
         resolve_provider(spec.provider)
     check_variants(specs, model)
@@ -82,25 +99,31 @@ def audit_deployment(
         class_map=class_map,
         preprocess=preprocess,
         output=output,
-        gated=gate or policy is not None,
+        data_spec=data_spec,
+        gated=gate or require_all or policy is not None,
+        attribute_settings=AttributeSettings(
+            low_light_below=low_light_below, complex_above=complex_above, canny=canny
+        ),
         run=RunOptions(provider=provider, cache=cache),
         seed=seed,
     )
     subject = open_model_on_dataset(model, data, options)
     candidates = open_calibration(calibration, subject.dataset) if quantising else None
     cluster = cluster_column(cluster, subject.dataset, by=by, source=f"The metadata of {data}")
-    evidence = replace(collect_evidence(subject, by=by), cluster=cluster)
+    evidence = collect_evidence(subject, by=by)
+    evidence = replace(evidence, cluster=cluster, predictions=with_cuts(evidence.predictions, cuts))
     evidence = with_provenance(evidence, command=command, seed=seed)
-    images, calibrated = None, None
+    sample, calibrated = None, None
     if candidates is not None:
         audited = np.asarray(evidence.predictions.digests)
         rng = np.random.default_rng(seed)
-        images, calibrated = choose_images(candidates, by, audited=audited, rng=rng)
+        settings = options.attribute_settings
+        sample, calibrated = choose_images(candidates, by, settings, audited=audited, rng=rng)
 
     with TemporaryDirectory(prefix="ifef-") as scratch:
         builds = [Built("reference", stored_precision(model), subject.classifier)]
         builds += [
-            build(spec, subject.classifier, calibration=images, scratch=Path(scratch))
+            build(spec, subject.classifier, calibration=sample, scratch=Path(scratch))
             for spec in specs
         ]
         # A variant that is the reference itself is scored and timed once.
@@ -108,11 +131,11 @@ def audit_deployment(
         scored = [evidence, *_score(distinct[1:], subject.dataset, evidence, options.run)]
         speeds = measure_speeds(distinct)
         reference, *results = (
-            _judged(built, scored[at], speeds[at], evidence, rules, folder)
+            _judged(built, builds[0], scored[at], speeds[at], evidence, rules, folder)
             for built in builds
             for at in [distinct.index(built.classifier)]
         )
-        verdict, recommended, summary = recommend(results, reference)
+        verdict, recommended, summary = recommend(results, reference, require_all=require_all)
         deployment = Deployment(
             verdict=verdict,
             recommended=recommended,
@@ -130,7 +153,8 @@ def audit_deployment(
             ),
         )
         if folder is not None:
-            write_output(folder, deployment, built=sorted(Path(scratch).iterdir()))
+            pictures = _pictures(subject, evidence, results) if images else {}
+            write_output(folder, deployment, pictures, built=sorted(Path(scratch).iterdir()))
     return deployment
 
 
@@ -178,6 +202,7 @@ def _score(
 
 def _judged(
     built: Built,
+    original: Built,
     evidence: Evidence,
     speed: Speed,
     reference: Evidence,
@@ -192,12 +217,24 @@ def _judged(
         precision=built.precision,
         file=file,
         size_bytes=built.classifier.model.size_bytes,
+        is_reference=built.same_as(original),
         latency_ms=speed.latency.p50_ms,
         throughput=speed.throughput.throughput,
+        resident_throughput=speed.resident.throughput if speed.resident else Estimate(None),
         int8=to_plain(built.int8),
     )
     evidence = record_speed(replace(evidence, run=replace(evidence.run, model=file)), speed)
     return assess(facts, evidence, reference, policy)
+
+
+def _pictures(
+    subject: ModelOnDataset, evidence: Evidence, variants: Sequence[Variant]
+) -> dict[int, Picture]:
+    """Picture the images that flipped."""
+    from ifef.workflows.explain import take_pictures
+
+    rows = in_turns([variant.comparison for variant in variants])
+    return take_pictures(subject, evidence, rows, overlays=False)
 
 
 def _notes(builds: Sequence[Built]) -> list[str]:
@@ -222,7 +259,7 @@ def _warnings(builds: Sequence[Built], speeds: Sequence[Speed]) -> list[str]:
                 f"No choice of layers kept {built.name} close to the model: the best moves "
                 f"{points(built.int8.drift)} points of probability an image."
             )
-        if (share := built.classifier.session.node_share) < 0.9:
+        if (share := built.classifier.session.node_share) < LEAST_SHARE:
             warnings.append(
                 f"{built.classifier.provider} took only {share:.0%} of the nodes of {built.name}."
             )

@@ -1,12 +1,13 @@
 """The folder that ``ifef deploy`` writes."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from ifef.audit.variants import Deployment
 from ifef.core.errors import InputError
+from ifef.core.evidence.evidence import Picture
 from ifef.core.storage.folders import check_folder, write_folder
 from ifef.core.storage.records import to_json
 from ifef.workflows.overwriting import refuse_overwriting_audit
@@ -31,14 +32,16 @@ def check_output(folder: Path, built: Iterable[str], *, inputs: Iterable[Path]) 
         )
 
 
-def write_output(folder: Path, deployment: Deployment, *, built: Sequence[Path]) -> None:
+def write_output(
+    folder: Path, deployment: Deployment, pictures: Mapping[int, Picture], *, built: Sequence[Path]
+) -> None:
     """Write the reports and the built models, all or none."""
     from ifef.report.html.deploy import render_deploy_page
     from ifef.report.markdown.deploy import render_deploy_summary
 
     reports = (
         to_json(deployment),
-        render_deploy_page(deployment),
+        render_deploy_page(deployment, pictures),
         render_deploy_summary(deployment),
         to_json(deployment.reference.run.preprocess),
     )

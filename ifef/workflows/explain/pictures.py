@@ -14,29 +14,31 @@ from ifef.core.progress import log, track
 from ifef.core.storage.cache import cache_key, open_cache
 from ifef.core.storage.digests import source_digest
 from ifef.data.images.decode import UnreadableImageError
-from ifef.data.images.thumbnails import draw_heat, encode_jpeg, thumbnail
+from ifef.data.images.thumbnails import PHOTO_SIDE, draw_heat, encode_jpeg, thumbnail
 from ifef.workflows.explain.photos import AuditImages, explainer_of
 from ifef.workflows.scoring import ModelOnDataset
 
-_TOTAL_BYTES = 2_200_000
+_TOTAL_BYTES = 2_700_000
 """For all pictures together. A page holds them a third larger, and must stay under 5 MB."""
-_MOST_OCCLUDED = 24
-"""Overlays by occlusion are slow, so only the first examples get one."""
+MOST_PICTURES = 300
+_MOST_OVERLAYS, _MOST_OCCLUDED = 48, 24
+"""Each overlay runs the model once, or 50 times by occlusion, so only the first rows get one."""
 
 
 def take_pictures(
     subject: ModelOnDataset, evidence: Evidence, rows: Sequence[int], *, overlays: bool
 ) -> dict[int, Picture]:
-    """Return a JPEG of each row's photo and, with ``overlays``, one that shows the evidence.
+    """Return a JPEG of the first rows' photos and, with ``overlays``, one that shows the evidence.
 
     An overlay is for the predicted class. A picture that cannot be made is left out with a warning.
     """
     album, rows = AuditImages(subject, evidence), list(dict.fromkeys(map(int, rows)))
+    rows = rows[:MOST_PICTURES]
     settings = evidence.explanations.settings if evidence.explanations else {}
     table, classifier = evidence.predictions, subject.classifier
     drawn = [row for row in rows if overlays and table.y_pred[row] != NO_PREDICTION]
-    if settings.get("saliency_method") == "occlusion":
-        drawn = drawn[:_MOST_OCCLUDED]
+    occluded = settings.get("saliency_method") == "occlusion"
+    drawn = drawn[: _MOST_OCCLUDED if occluded else _MOST_OVERLAYS]
     limit = _TOTAL_BYTES // max(1, len(rows) + len(drawn))
     way = (overlays and source_digest(), settings.get("overlay_method"), limit)
     prefix = cache_key("overlay", album.model_key(), way)
@@ -63,7 +65,7 @@ def take_pictures(
                 except UnreadableImageError as error:
                     failures[row] = describe(error)
                     continue
-                small[row] = thumbnail(image)
+                small[row] = thumbnail(image, min(PHOTO_SIDE, max(image.shape[:2])))
                 if row in missing:
                     views[row] = classifier.resize(image)
             made = {row: known[keys[row]] for row in small if keys.get(row) in known}
@@ -71,7 +73,8 @@ def take_pictures(
                 if heat and views:
                     maps = heat(np.stack(list(views.values())), table.y_pred[list(views)])
                     for row, values in zip(views, maps, strict=True):
-                        overlay = draw_heat(small[row], values, classifier.recipe, classifier.size)
+                        under = thumbnail(small[row])
+                        overlay = draw_heat(under, values, classifier.recipe, classifier.size)
                         made[row] = encode_jpeg(overlay, limit)
             except Exception as error:
                 failures.update(dict.fromkeys(views, describe(error)))

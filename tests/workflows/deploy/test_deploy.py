@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ifef.audit.variants import recommend
+from ifef.audit.variants import Drift, recommend
 from ifef.core.estimates import Estimate
 from ifef.data.scenes import write_scenes
+from ifef.inference.builds.variants import parse_variants
 from ifef.inference.model.file import load_model
 from ifef.inference.scoring import preparing
 from ifef.inference.timing import speed
@@ -142,12 +143,49 @@ def test_damage_in_dark_images_only_fails_the_gate_and_is_placed_there(deploy, d
     assert deploy(dark).exit_code == 0
 
 
-def test_a_gate_passes_if_any_variant_does(deploy, dark):
-    result = deploy(f"{dark},cpu:fp32", "--gate")
+@pytest.mark.parametrize("copied", [False, True])
+def test_the_reference_does_not_carry_the_gate_for_a_broken_build(
+    deploy, dark, demo_model, tmp_path, copied
+):
+    itself = shutil.copy(demo_model, tmp_path / "copy.onnx") if copied else "fp32"
 
-    assert result.exit_code == 0
-    assert "cpu:fp32 is the fastest variant that passes" in result.stdout
-    assert "FAIL" in result.stdout
+    result = deploy(f"{dark},cpu:{itself}", "--gate")
+
+    assert result.exit_code == 1
+    assert "Do not ship. Every build fails." in result.stdout
+    assert "File to ship" not in result.stdout
+
+
+def test_one_passing_build_is_enough_unless_all_are_required(deploy, dark):
+    lenient, strict = (deploy(f"{dark},cpu:fp16", flag) for flag in ("--gate", "--require-all"))
+
+    assert (lenient.exit_code, strict.exit_code) == (0, 1)
+    assert "fp16.onnx" in lenient.stdout.partition("File to ship")[2]
+
+
+def test_the_page_gets_the_photos_that_changed_unless_told_not_to(deploy, dark, monkeypatch):
+    given = []
+    monkeypatch.setattr(
+        "ifef.report.html.deploy.render_deploy_page",
+        lambda _, pictures: str(given.append(pictures)),
+    )
+
+    (variant,) = json.loads(deploy(dark, "--json").stdout)["variants"]
+    deploy(dark, "--no-images")
+
+    assert set(given[0]) == {flip["row"] for flip in variant["comparison"]["flips"]} != set()
+    assert given[1] == {}
+
+
+def test_thresholds_and_cuts_make_the_groups(deploy):
+    flags = ("--by", "lighting,brightness:60", "--low-light-below", 255, "--json")
+
+    groups = json.loads(deploy("fp32", *flags).stdout)["variants"][0]["comparison"]["groups"]
+
+    assert [tuple(each["group"].values()) for each in groups if each["n"]] == [
+        ("low", "< 60"),
+        ("low", "≥ 60"),
+    ]
 
 
 def test_too_few_images_to_rule_out_a_drop_are_inconclusive(deploy, tmp_path):
@@ -199,26 +237,59 @@ def test_a_policy_reads_the_measured_speed(deploy, tmp_path, rule, code):
     assert deploy("cpu:fp32", "--policy", policy).exit_code == code
 
 
-def test_a_faster_variant_that_does_not_pass_is_not_recommended(built):
-    def variant(name, verdict, rate):
-        throughput = Estimate(rate, rate - 5, rate + 5)
-        return replace(built[0].reference, name=name, verdict=verdict, throughput=throughput)
+@pytest.fixture
+def variant(built):
+    def make(name, verdict, rate, drift=0.0, resident=None):
+        return replace(
+            built[0].reference,
+            name=name,
+            is_reference=False,
+            verdict=verdict,
+            throughput=Estimate(rate, rate - 5, rate + 5),
+            resident_throughput=Estimate(*[resident] * 3),
+            drift=Drift(drift, drift),
+        )
 
+    return make
+
+
+def test_a_faster_variant_that_does_not_pass_is_not_recommended(variant):
     variants = [
         variant("slow", "pass", 100),
         variant("broken", "fail", 900),
         variant("unsure", "inconclusive", 400),
-        variant("quick", "pass", 200),
-        variant("close", "pass", 195),
+        variant("quick", "pass", 200, drift=0.02),
     ]
 
     verdict, name, sentence = recommend(variants, variants[0])
 
     assert (verdict, name) == ("pass", "quick")
     assert "2.00 times" in sentence
-    assert "lead over close is within" in sentence
     assert "settle unsure" in sentence
     assert recommend(variants[1:3], variants[0])[:2] == ("inconclusive", None)
+    assert recommend(variants[2:], variants[0], require_all=True)[0] == "inconclusive"
+
+
+@pytest.mark.parametrize(("resident", "chosen"), [((None, None), "fp16"), ((900, 500), "int8")])
+def test_a_lead_within_the_noise_goes_to_the_resident_time_or_the_closer_build(
+    variant, resident, chosen
+):
+    int8 = variant("int8", "pass", 200, drift=0.02, resident=resident[0])
+    fp16 = variant("fp16", "pass", 195, drift=0.001, resident=resident[1])
+
+    _, name, sentence = recommend([int8, fp16], fp16)
+
+    assert name == chosen
+    assert "cannot tell them apart" in sentence
+    assert "times" not in sentence
+
+
+def test_auto_keeps_an_int8_file_on_the_cpu_unless_a_provider_is_named(built):
+    half, int8 = (each.file for each in built[0].variants[1:])
+
+    specs = parse_variants([half, int8, f"cuda:{int8}"], provider="cuda", automatic=True)
+
+    assert [spec.provider for spec in specs] == ["cuda", "cpu", "cuda"]
 
 
 def test_a_files_name_stays_text(deploy, dark, tmp_path):

@@ -205,7 +205,7 @@ def test_without_a_rule_or_the_shap_extra_the_report_names_what_is_missing(
     assert any("shap extra" in note for note in found.notes)
 
 
-def test_overlays_have_the_photos_size_and_only_come_when_asked_for(demo_model, few):
+def test_overlays_have_the_photos_shape_and_only_come_when_asked_for(demo_model, few):
     subject, evidence = opened(demo_model, few)
 
     drawn, plain = (
@@ -215,7 +215,8 @@ def test_overlays_have_the_photos_size_and_only_come_when_asked_for(demo_model, 
     assert list(drawn) == [3, 8]
     assert (plain[3].photo, plain[3].overlay) == (drawn[3].photo, None)
     photo, overlay = (Image.open(io.BytesIO(each)) for each in (drawn[3].photo, drawn[3].overlay))
-    assert (photo.format, photo.size) == (overlay.format, overlay.size) == ("JPEG", (192, 192))
+    assert (photo.format, photo.size) == ("JPEG", subject.dataset.image(3).shape[:2])
+    assert (overlay.format, overlay.size) == ("JPEG", (192, 192))
 
 
 @pytest.mark.parametrize(
