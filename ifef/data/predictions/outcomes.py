@@ -94,6 +94,9 @@ def read_outcomes(
         {} if score_column else scoring.class_columns(table, known, label=label, prediction=said)
     )
     lists = None if score_column or named else table.find("probabilities")
+    if not (score_column or named or lists):
+        listed_only = bool(classes) and not said
+        named = scoring.class_named_columns(table, known, (label, said, score), listed=listed_only)
     scores = None
     if len(named) > 1:
         scores = scoring.read_class_scores(table, named, known)
@@ -103,7 +106,8 @@ def read_outcomes(
         raise InputError(
             f"{table.source} has no predictions. Its columns are {listing(table.names, most=20)}.",
             "Add prediction, p_<class> columns or a binary score, or name yours with "
-            "--prediction-column or --score-column.",
+            "--prediction-column or --score-column. For logits under the classes' names, pass "
+            "--classes.",
         )
 
     listed = classes or list_order or _classes_of(scores, labels, predictions)

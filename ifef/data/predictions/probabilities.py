@@ -1,8 +1,9 @@
 """Finding a table's probabilities: a column a class, a column of lists, or one binary score."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from ifef.data.predictions.classes import ClassIndex, as_number
 from ifef.data.tables import Table
 
 _CLASS_COLUMN = re.compile(r"(?:p|prob|proba)(?:[_ -]\s*(.+)|\((.+)\))", re.IGNORECASE)
+_AFFIX = re.compile(
+    r"(?i)^(probability|score|conf|confidence|pred)[_ .-]|[_ .-](p|proba?|probability|score|conf)$"
+)
 _SLACK = 0.02
 """How far from 1 a row may sum, besides what rounding each cell to two places can add."""
 
@@ -48,6 +52,41 @@ def class_columns(
         return {}
     values = np.column_stack([table.numbers(name) for name in named.values()])
     return {} if as_probabilities(values, []) is None else named
+
+
+def class_named_columns(
+    table: Table, known: Sequence[str], taken: Collection[str | None], *, listed: bool
+) -> dict[str, str]:
+    """Return {class: column} for columns called ``cat``, ``cat_prob`` or the like.
+
+    They could be attributes or one-hot labels, so they must be fractions that sum to 1, or else
+    be just the classes that are ``listed``.
+    """
+    index = ClassIndex(known)
+    names = {name: _AFFIX.sub("", name) for name in table.names if name not in taken}
+    named = [x for x in names if index.find(names[x]) is not None and table.is_numeric(x)]
+    if len(named) < 2 or len({names[x] for x in named}) < len(named):
+        return {}
+    # A class that is never a label or a prediction has a column too, beside the others.
+    order = list(names)
+    start, stop = order.index(named[0]), order.index(named[-1]) + 1
+
+    def is_share(name: str) -> bool:
+        cells = table.numbers(name) if table.is_numeric(name) else np.array([2.0])
+        return not ((cells < 0) | (cells > 1)).any() and bool((cells % 1 > 0).any())
+
+    before = list(takewhile(is_share, reversed(order[:start])))[::-1]
+    block = [
+        *before,
+        *filter(table.is_numeric, order[start:stop]),
+        *takewhile(is_share, order[stop:]),
+    ]
+    for columns in (named,) if listed else (block, named):
+        values = np.column_stack([table.numbers(name) for name in columns])
+        usable = len(columns) == len(known) if listed else as_probabilities(values, []) is not None
+        if usable and (values[np.isfinite(values)] % 1 > 0).any():
+            return {names[name]: name for name in columns}
+    return {}
 
 
 def read_class_scores(table: Table, named: dict[str, str], known: Sequence[str]) -> ClassScores:

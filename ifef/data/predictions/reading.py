@@ -29,8 +29,19 @@ from ifef.data.predictions.outcomes import (
     read_outcomes,
 )
 from ifef.data.tables import Table, as_table, spelling_warnings, values
+from ifef.data.tables.reading import IN_MEMORY
+from ifef.data.tables.table import MAX_ATTRIBUTES
 
 FILE_COLUMNS = ("file", "file_name", "filename")
+
+
+def open_predictions(source: Any, *columns: str | None) -> Table:
+    """Open a table of predictions. ``columns`` are those that the user named, if any."""
+    expect = (*LABEL_COLUMNS, *PREDICTION_COLUMNS, "score", *filter(None, columns))
+    table = as_table(source, expect=expect, skip_ragged=True)
+    if len(table) == 0:
+        raise InputError(f"{table.source} has headings but no rows.", "Add a row for each image.")
+    return table
 
 
 def read_predictions(
@@ -41,6 +52,8 @@ def read_predictions(
     label_column: str | None = None,
     prediction_column: str | None = None,
     score_column: str | None = None,
+    file_column: str | None = None,
+    cluster: str | None = None,
 ) -> Evidence:
     """Read a path, a mapping of columns, a data frame or an Arrow table of predictions.
 
@@ -52,11 +65,7 @@ def read_predictions(
     ([True, False], ('NA', 'missing'))
     """
     listed = None if classes is None else read_classes(classes)
-    given = [name for name in (label_column, prediction_column, score_column) if name]
-    expect = (*LABEL_COLUMNS, *PREDICTION_COLUMNS, "score", *given)
-    table = as_table(source, expect=expect, skip_ragged=True)
-    if len(table) == 0:
-        raise InputError(f"{table.source} has headings but no rows.", "Add a row for each image.")
+    table = open_predictions(source, label_column, prediction_column, score_column)
     stored_classes, stored_levels = _stored_layout(table)
     by, cuts = (None, {}) if by is None else split_cuts(by, columns=table.names)
     # First, because such a row may be one of totals or units, whose cells would spoil the rest.
@@ -71,11 +80,18 @@ def read_predictions(
         score_column=score_column,
     )
     assert outcomes.y_pred is not None
-    file, digest, embedding = table.find(*FILE_COLUMNS), _digests(table), _embeddings(table)
+    file = table.require(file_column) if file_column else table.find(*FILE_COLUMNS)
+    digest, embedding = _digests(table), _embeddings(table)
     used = {*outcomes.columns, *table.unnamed, file, digest, embedding}
     # Accuracy by score is a fair question. The first two columns are the label and prediction.
     wanted = {table.find(name) for name in by or ()} - {*outcomes.columns[:2], file}
     others = [name for name in table.names if name not in used or name in wanted]
+    if len(others) > MAX_ATTRIBUTES:
+        outcomes.notes.append(
+            f"Of {len(others):,} other columns, only those of --by and --cluster are read."
+        )
+        named = filter(None, (*(DEFAULT_BY if by is None else by), cluster))
+        others = [name for name in dict.fromkeys(map(table.find, named)) if name in others]
     attributes, scores = _read_attributes(table, others, stored_levels, by)
     predictions = Predictions(
         classes=outcomes.classes,
@@ -103,8 +119,8 @@ def read_predictions(
     return Evidence(
         predictions=predictions,
         by=by,
-        run=Run(data=str(source) if isinstance(source, str | Path) else None),
-        skipped=(*table.skipped, *_unlabelled(whole, ~labelled, predictions, by)),
+        run=Run(data=None if table.source == IN_MEMORY else table.source),
+        skipped=(*table.skipped, *_unlabelled(whole, ~labelled, file, predictions, by)),
         notes=(*table.notes, *outcomes.notes),
         warnings=tuple(warnings),
     )
@@ -202,10 +218,12 @@ def _settle_by(by: Sequence[str] | None, predictions: Predictions, table: Table)
     return usual
 
 
-def _unlabelled(table: Table, rows: Bools, kept: Predictions, by: Sequence[str]) -> list[Skipped]:
+def _unlabelled(
+    table: Table, rows: Bools, column: str | None, kept: Predictions, by: Sequence[str]
+) -> list[Skipped]:
     if not rows.any():
         return []
-    lost, column = table.take(rows), table.find(*FILE_COLUMNS)
+    lost = table.take(rows)
     files = lost.paths(column) if column else [""] * len(lost)
     levels = {name: _lost_levels(lost, name, kept).values() for name in by}
     return [

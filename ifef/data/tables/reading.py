@@ -18,6 +18,8 @@ from ifef.data.tables.delimited import read_delimited
 from ifef.data.tables.table import Table
 from ifef.data.text import decode_text, parse_json, read_payload, without_comments
 
+IN_MEMORY = "The table"
+"""The source of a table that is no file."""
 _JSON = re.compile(rb'\s*((//|# ).*\n\s*)*(\[\s*)?\{\s*["}]')
 _INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__|")
 
@@ -97,7 +99,7 @@ def as_table(source: Any, *, expect: Iterable[str] = (), skip_ragged: bool = Fal
             f"A {type(source).__name__} is not a table.",
             "Give a path, a dict of columns, a data frame or an Arrow table.",
         )
-    return _from_arrow(table, "The table")
+    return _from_arrow(table, IN_MEMORY)
 
 
 def _to_column(name: object, column: Any) -> values.Column:

@@ -1,23 +1,43 @@
 """Audit predictions that another system made."""
 
-from collections.abc import Sequence
+import json
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ifef.audit.report import Report
+from ifef.core.arrays import Pixels
+from ifef.core.errors import InputError
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
+from ifef.core.evidence.evidence import Evidence
+from ifef.core.evidence.options import RunOptions
+from ifef.core.evidence.predictions import Predictions
+from ifef.core.formatting import counted, listing
+from ifef.core.remarks import Remark
+from ifef.data.attributes.levels import COMPLEX_ABOVE, DEFAULT_BY, LOW_LIGHT_BELOW
 from ifef.data.classes.lists import read_classes
 from ifef.data.predictions import read_predictions
-from ifef.workflows.arguments import as_names
+from ifef.data.predictions.cuts import split_cuts, with_cuts
+from ifef.data.predictions.reading import open_predictions
+from ifef.inference.autoconfig.sanity import Reordering, find_reordering
+from ifef.workflows.arguments import as_flags, as_names, refuse_flags
 from ifef.workflows.audit.criteria import Criteria, cluster_column
 from ifef.workflows.audit_folder import check_audit_folder, inherit_from_audit, write_audit
 from ifef.workflows.overwriting import refuse_overwriting_baseline
 from ifef.workflows.provenance import command_line, with_provenance
 
+_CANNY = (50.0, 150.0)
+
 
 def audit_predictions(
     predictions: Any,
     *,
+    data: str | Path | None = None,
+    data_spec: DataSpec = DEFAULT_DATA_SPEC,
     by: str | Sequence[str] | None = None,
     out: str | Path | None = None,
     classes: str | Path | Sequence[str] | None = None,
@@ -29,11 +49,19 @@ def audit_predictions(
     policy: str | Path | None = None,
     baseline: str | Path | None = None,
     notions: str | Sequence[str] | None = None,
+    low_light_below: float = LOW_LIGHT_BELOW,
+    complex_above: float = COMPLEX_ABOVE,
+    canny: tuple[float, float] = _CANNY,
+    attributes: Mapping[str, Callable[[Pixels], float]] | None = None,
+    cache: bool = True,
+    fast_decode: bool = False,
+    images: bool = True,
     seed: int = 0,
 ) -> Report:
     """Audit a table: a CSV, Parquet or JSON Lines file, a mapping of columns or a data frame.
 
     Each argument is the ``ifef audit`` flag of its name. Nothing is written without ``out``.
+    With ``data``, the images that the table names are measured, and shown in the report.
 
     >>> table = {"label": [0, 0, 1, 1], "prediction": [0, 1, 1, 1], "site": ["a", "b", "a", "b"]}
     >>> report = audit_predictions(table, by="site")
@@ -44,21 +72,83 @@ def audit_predictions(
     refuse_overwriting_baseline(baseline, out)
     criteria, gated = Criteria.load(policy, baseline, notions), gate or policy is not None
     if out is not None:
-        check_audit_folder(Path(out), from_model=False, gated=gated)
-    evidence = read_predictions(
-        predictions,
-        by=None if by is None else as_names(by),
-        classes=None if classes is None else read_classes(classes),
-        label_column=label_column,
-        prediction_column=prediction_column,
-        score_column=score_column,
-    )
-    cluster = cluster_column(
-        cluster, evidence.predictions, by=evidence.by, source=evidence.run.data or "The table"
-    )
+        check_audit_folder(Path(out), from_model=data is not None, gated=gated)
+    spec = replace(data_spec, label_column=label_column or data_spec.label_column)
+    columns = {
+        "label_column": spec.label_column,
+        "prediction_column": prediction_column,
+        "score_column": score_column,
+        "file_column": spec.file_column,
+    }
+    listed = None if classes is None else read_classes(classes)
+    table = open_predictions(predictions, *columns.values())
+    entries = None if by is None else as_names(by)
+    if data is None:
+        unused = {
+            "labels": spec.labels,
+            "name_pattern": spec.name_pattern,
+            "low_light_below": low_light_below != LOW_LIGHT_BELOW,
+            "complex_above": complex_above != COMPLEX_ABOVE,
+            "canny": tuple(canny) != _CANNY,
+            "attributes": attributes,
+            "fast_decode": fast_decode,
+        }
+        refuse_flags(as_flags(unused), because="to a table without --data")
+    else:
+        from ifef.data.attributes.measure import AttributeSettings
+        from ifef.workflows.audit.table_images import TableImages
+
+        settings = AttributeSettings(
+            low_light_below=low_light_below,
+            complex_above=complex_above,
+            canny=cast("tuple[float, float]", tuple(canny)),
+            functions=attributes or {},
+        )
+        behind = TableImages.open(table, str(data), spec, settings)
+        table, columns["file_column"] = behind.table, behind.file_column
+        asked = DEFAULT_BY if entries is None else entries
+        names, cuts = split_cuts(asked, columns=table.names)
+        entries = tuple(x for x in asked if not behind.adds(*split_cuts([x], columns=names)[0]))
+    read = partial(read_predictions, table, by=entries, cluster=cluster, **columns)
+    evidence = _with_order_checked(read(classes=listed), read)
+    if data is not None:
+        evidence = behind.describe(
+            evidence, names, RunOptions(cache=cache, fast_decode=fast_decode)
+        )
+        evidence = replace(evidence, by=names, predictions=with_cuts(evidence.predictions, cuts))
+    cluster = cluster_column(cluster, evidence.predictions, by=evidence.by, source=table.source)
     evidence = inherit_from_audit(replace(evidence, cluster=cluster), out=out)
     evidence = with_provenance(evidence, command=command, seed=seed)
     report = criteria.report(evidence)
     if out is not None:
+        if data is not None and images:
+            rows = [example.row for example in report.examples]
+            evidence = replace(evidence, pictures=behind.pictures(evidence, rows))
         write_audit(Path(out), evidence, report, gated=gated)
     return report
+
+
+def _with_order_checked(evidence: Evidence, read: Callable[..., Evidence]) -> Evidence:
+    """Stop where another ``--classes`` fits far better. Where none could, block a pass."""
+    table = evidence.predictions
+    if not (reordering := _reordering(table)).is_proven:
+        return evidence
+    classes, order = table.classes, reordering.apply(table.classes)
+    moves = [f"{classes[true]} as {classes[said]}" for true, said in reordering.moves.items()]
+    finding = (
+        f"The class order does not fit {evidence.run.data or 'the table'}. It reads "
+        f"{listing(moves, most=4)}, and another order gets {reordering.gained - reordering.lost:,} "
+        f"more of {counted(len(table), 'row')} right."
+    )
+    mended = False
+    with suppress(InputError):
+        mended = not _reordering(read(classes=order).predictions).is_proven
+    if mended:
+        words = json.dumps(order) if any("," in name for name in order) else ",".join(order)
+        raise InputError(finding, f"The order that fits is:\n  --classes {shlex.quote(words)}")
+    doubt = Remark(finding, "Check how the predictions were turned into classes.")
+    return replace(evidence, warnings=(doubt, *evidence.warnings), doubts=(*evidence.doubts, doubt))
+
+
+def _reordering(table: Predictions) -> Reordering:
+    return find_reordering(table.y_true, table.y_pred, len(table.classes))
