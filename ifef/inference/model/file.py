@@ -11,6 +11,7 @@ from ifef.core.formatting import escape_controls, listing
 from ifef.inference.model.inputs import ImageInput, image_input
 from ifef.inference.model.metadata import KEY, ModelMetadata, parse_metadata
 from ifef.inference.model.outline import Outline, Port, read_outline
+from ifef.inference.model.top_k import expose_unsorted
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -46,6 +47,13 @@ class Model:
     external_files: tuple[Path, ...]
     metadata: ModelMetadata | None
     """ifef's own entry, where the model has one."""
+    unsorted: Mapping[str, str]
+    """For each output that a TopK sorts, the one that ifef adds for the scores before it."""
+
+    @property
+    def source(self) -> Path | bytes:
+        """What a session loads in order to have all of ``outputs``."""
+        return self.proto().SerializeToString() if self.unsorted else self.path
 
     @property
     def outputs(self) -> tuple[Port, ...]:
@@ -65,7 +73,9 @@ class Model:
         """Return a new copy of the whole model, weights included, to read or to change."""
         import onnx
 
-        return onnx.load_model(self.path, format="protobuf")
+        proto = onnx.load_model(self.path, format="protobuf")
+        expose_unsorted(proto)
+        return proto
 
 
 def load_model(path: Path | str) -> Model:
@@ -76,7 +86,9 @@ def load_model(path: Path | str) -> Model:
     path = Path(path)
     content = _read(path)
     try:
-        outline = read_outline(onnx.load_model_from_string(content))
+        proto = onnx.load_model_from_string(content)
+        unsorted = expose_unsorted(proto)
+        outline = read_outline(proto)
     except (DecodeError, UnicodeDecodeError) as error:
         raise _not_onnx(path, content) from error
     if not outline.outputs:
@@ -97,6 +109,7 @@ def load_model(path: Path | str) -> Model:
         outline=outline,
         external_files=external_files,
         metadata=None if entry is None else parse_metadata(entry, model=path),
+        unsorted=unsorted,
     )
 
 

@@ -1,5 +1,6 @@
 """How a graph takes images: axis order, type, size and batch."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -20,6 +21,8 @@ Layout = Literal["NCHW", "NHWC", "CHW", "HWC", "NHW"]
 _DEFAULT_SIDE = 224
 """For a model that takes any size, when its recipe names none."""
 _TYPES = ("float32", "float16", "float64", "uint8")
+_LEAST_FLAT_SIDE = 8
+"""A shorter vector is likelier to be a row of a table than a picture."""
 _REMEDY = "Export the classifier with one image input, such as float32 [N, 3, 224, 224]."
 
 
@@ -35,6 +38,8 @@ class ImageInput:
     width: int | None
     batch: int | None
     """The number of images that every call must hold, or None where it is free."""
+    flat: tuple[int, ...] | None = None
+    """The shape of one image, where the graph takes a square's rows one after another."""
 
     @property
     def batched(self) -> bool:
@@ -72,10 +77,14 @@ class ImageInput:
             images = images[..., 0]
         if self.dtype == "uint8":
             images = np.rint(images).clip(0, 255)
-        return np.ascontiguousarray(images, dtype=self.dtype)
+        tensor = np.ascontiguousarray(images, dtype=self.dtype)
+        return tensor if self.flat is None else tensor.reshape(len(tensor), *self.flat)
 
     def channels_last(self, tensor: NDArray[Any]) -> NDArray[Any]:
         """Undo the axis order of ``arrange``, for a tensor or its gradient."""
+        if self.flat is not None:
+            sizes = {"C": self.channels, "H": self.height or 1, "W": self.width or 1}
+            tensor = tensor.reshape(len(tensor), *(sizes[axis] for axis in self.layout[1:]))
         if self.layout in ("NCHW", "CHW"):
             return tensor.transpose(0, 2, 3, 1)
         return tensor[..., None] if self.layout == "NHW" else tensor
@@ -90,13 +99,21 @@ def image_input(outline: Outline, *, model: object) -> ImageInput:
             _REMEDY,
         )
     (port,) = outline.inputs
-    layout = _layout(port, outline.nodes) if port.dtype in _TYPES else None
-    if layout is None:
+    square = _square(port.shape or ())
+    layout, shape = square or (_layout(port, outline.nodes), port.shape or (None,) * 4)
+    is_flat = not square and _is_vector(shape) and port.dtype in _TYPES
+    if layout is None or is_flat or port.dtype not in _TYPES:
         raise InputError(
-            f"{model} takes {port}, which is not a grey or colour image of {', '.join(_TYPES)}.",
+            f"{model} takes {port}, "
+            + (
+                "a flat vector that is not a batch of grey squares, so the order of its values "
+                "is unknown."
+                if is_flat
+                else f"which is not a grey or colour image of {', '.join(_TYPES)}."
+            ),
             _REMEDY,
         )
-    axes = dict(zip(layout, port.shape or (None,) * 4, strict=True))
+    axes = dict(zip(layout, shape, strict=True))
     if max(size or 0 for size in axes.values()) > MAX_INPUT_SIDE:
         raise InputError(
             f"{model} takes {port}, and the limit for a side or a batch is {MAX_INPUT_SIDE:,}.",
@@ -110,7 +127,34 @@ def image_input(outline: Outline, *, model: object) -> ImageInput:
         height=axes["H"],
         width=axes["W"],
         batch=axes.get("N", 1),
+        flat=tuple(size or 1 for size in port.shape[1:]) if square and port.shape else None,
     )
+
+
+def _square(shape: tuple[int | None, ...]) -> tuple[Layout, tuple[int | None, ...]] | None:
+    """Return the layout and the shape of the square pictures that an input flattens, if it does.
+
+    >>> _square((1, 784, 1)), _square((None, 3, 1024)), _square((256, 256, 1))
+    (('NHW', (1, 28, 28)), ('NCHW', (None, 3, 32, 32)), None)
+    """
+    sizes = [size or 0 for size in shape[1:] if size != 1]
+    pixels = max(sizes, default=0)
+    side = math.isqrt(pixels)
+    if side**2 != pixels or side < _LEAST_FLAT_SIDE:
+        return None
+    # With three axes the first may be a height, unless the picture would be a thin strip.
+    if len(shape) == 3 and pixels < 16 * (shape[0] or 1):
+        return None
+    if sizes == [pixels]:
+        return "NHW", (shape[0], side, side)
+    if len(shape) == 3 and sizes == [pixels, 3]:
+        return "NHWC", (shape[0], side, side, 3)
+    return ("NCHW", (shape[0], 3, side, side)) if shape[1:] == (3, pixels) else None
+
+
+def _is_vector(shape: tuple[int | None, ...]) -> bool:
+    """Whether an input has one long axis, where a picture has two."""
+    return len(shape) < 3 or (shape[0] in (None, 1) and sum(size != 1 for size in shape[1:]) <= 1)
 
 
 def _layout(port: Port, nodes: Sequence[Operator]) -> Layout | None:

@@ -1,14 +1,15 @@
 """Which output holds the class scores, and how they become probabilities."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from ifef.core.arrays import Floats
 from ifef.core.errors import InputError
-from ifef.core.formatting import listing, suggestion
+from ifef.core.formatting import counted, listing, suggestion
 from ifef.data.limits import MAX_CLASSES
 from ifef.inference.model.file import Model
 from ifef.inference.model.outline import Port
@@ -28,6 +29,7 @@ _KEEP_VALUES = (
     "Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Dropout",
     "QuantizeLinear", "DequantizeLinear", "ZipMap",
 )  # fmt: skip
+_SLICE = re.compile(r"(.*?) *\[ *(-?[0-9]{1,9})? *(?:(:) *(-?[0-9]{1,9})? *)?\]")
 _SCORE_WORDS = ("prob", "softmax", "logit", "score", "pred", "loss")
 _OTHER_WORDS = ("aux", "feat", "embed", "hidden", "pool")
 _ONLY_CLASSIFIERS = (
@@ -43,24 +45,47 @@ class ScoreOutput:
     name: str
     kind: Kind
     width: int
-    """The number of raw scores an image. One score stands for two classes."""
+    """The number of values that the output has for an image."""
     keys: tuple[str, ...] = ()
-    """A ZipMap's class names, in the order of the scores."""
+    """A ZipMap's names for those values."""
+    span: tuple[int, int] | None = None
+    """The start and the stop of the values that are class scores, where not all are."""
+
+    @property
+    def spec(self) -> str:
+        """The ``--output`` that finds these scores again."""
+        return self.name if self.span is None else "{}[{}:{}]".format(self.name, *self.span)
+
+    @property
+    def columns(self) -> slice:
+        """Where the class scores lie among the ``width`` values."""
+        return slice(*(self.span or (0, self.width)))
+
+    @property
+    def is_single(self) -> bool:
+        """Whether there is one score, which stands for two classes."""
+        return bool(self.columns.stop - self.columns.start == 1)
 
     @property
     def count(self) -> int:
         """The number of classes that the scores tell apart."""
-        return max(self.width, 2)
+        return max(int(self.columns.stop - self.columns.start), 2)
+
+    def raw_weights(self, weights: Floats) -> Floats:
+        """Turn (n, count) weights on the classes' logits into (n, width) ones on the values."""
+        raw = np.zeros((len(weights), self.width), weights.dtype)
+        raw[:, self.columns] = weights[:, 1:] - weights[:, :1] if self.is_single else weights
+        return raw
 
     def probabilities(self, raw: Floats) -> Floats:
-        """Turn (n, width) raw scores into (n, count) probabilities. A non-finite row is NaN."""
-        scores = raw.astype(np.float64)
+        """Turn (n, width) raw values into (n, count) probabilities. A non-finite row is NaN."""
+        scores = raw[:, self.columns].astype(np.float64)
         is_log = self.kind in ("logits", "log_probabilities")
         # The logarithm of a probability that rounded to 0 is a valid score.
         valid = np.isfinite(scores) | ((scores == -np.inf) & (self.kind == "log_probabilities"))
         scores[~valid.all(axis=1)] = np.nan
         with np.errstate(invalid="ignore", divide="ignore"):
-            if self.width == 1:
+            if self.is_single:
                 scores = np.hstack([np.zeros_like(scores) if is_log else 1 - scores, scores])
             if is_log:
                 scores = np.exp(scores - scores.max(axis=1, keepdims=True))
@@ -101,41 +126,93 @@ def refuse_other_tasks(model: Model, *, wanted: str | None = None) -> None:
 def find_scores(
     model: Model, trial: Sequence[Any], *, rows: int, wanted: str | None = None
 ) -> ScoreOutput:
-    """Choose the output, given every output's value for ``rows`` trial images."""
+    """Choose the output, given every output's value for ``rows`` copies of one image.
+
+    ``wanted`` is an output's name. A slice as Python writes it may follow, as in ``fc[7:9]``.
+    """
     values = {port.name: value for port, value in zip(model.outputs, trial, strict=True)}
-    if wanted is not None and wanted not in values:
+    part = None if wanted is None or wanted in values else _SLICE.fullmatch(wanted.strip())
+    name = part[1] or None if part else wanted
+    if name is not None and name not in values:
         raise InputError(
-            f"{model.path} has no output {wanted!r}.{suggestion(wanted, values)}",
-            f"Give --output one of: {listing(values)}.",
+            f"{model.path} has no output {name!r}.{suggestion(name, values)}",
+            f"Give --output one of: {listing(values)}. For a part of one, write NAME[START:STOP].",
         )
-    ports = [port for port in model.outputs if wanted in (None, port.name)]
-    usable = [port for port in ports if _holds_scores(model, port, values[port.name], rows)]
+    scoring = {p.name for p in model.outputs if _holds_scores(model, p, values[p.name], rows)}
+    unsorted = {each: before for each, before in model.unsorted.items() if before in scoring}
+    name = name and unsorted.get(name, name)
+    ports = [p for p in model.outputs if name in (None, p.name) and p.name not in unsorted]
+    usable = [port for port in ports if port.name in scoring]
     if not usable:
         raise _no_scores(model, ports, values)
     found = [_describe(model, port.name, values[port.name], rows) for port in usable]
-    best = max(map(_promise, found))
-    found = [output for output in found if _promise(output) == best]
+    best = max(_promise(model, output) for output in found)
+    found = [output for output in found if _promise(model, output) == best]
     if len(found) > 1:
         raise InputError(
             f"{model.path} has several outputs that could be class scores: {listing(usable)}.",
             "Name the right one with --output.",
         )
-    if found[0].width > MAX_CLASSES:
+    (output,) = found
+    raw = as_rows(values[output.name], rows, output.keys)
+    if part:
+        output = replace(output, span=_span(model, output, part))
+        if output.kind == "logits":
+            output = replace(output, kind=_kind(model, output.name, raw[:, output.columns]))
+    if output.count > MAX_CLASSES:
         raise InputError(
-            f"{model.path} returns {found[0].width:,} scores an image, and the limit is "
+            f"{model.path} returns {output.count:,} scores an image, and the limit is "
             f"{MAX_CLASSES:,} classes.",
             _ONLY_CLASSIFIERS,
         )
-    return found[0]
+    _check_softmax(model, output, raw)
+    return output
 
 
-def _promise(output: ScoreOutput) -> tuple[bool, ...]:
+def _span(model: Model, output: ScoreOutput, part: re.Match[str]) -> tuple[int, int] | None:
+    """Unlike Python, refuse a slice that reaches past the end: it was meant for another model."""
+
+    def place(number: str | None, default: int) -> int:
+        return default if number is None else int(number) + output.width * (int(number) < 0)
+
+    start = place(part[2], 0 if part[3] else -1)
+    stop = place(part[4], output.width) if part[3] else start + 1
+    if not 0 <= start < stop <= output.width:
+        raise InputError(
+            f"--output {part[0]} does not fit {model.path}, whose output {output.name!r} has "
+            f"{counted(output.width, 'value')}.",
+            f"Count from 0, and stop after the last: all of it is {output.name}[0:{output.width}].",
+        )
+    return None if stop - start == output.width else (start, stop)
+
+
+def _check_softmax(model: Model, output: ScoreOutput, raw: Floats) -> None:
+    """Refuse a softmax along the wrong axis, which shares 1 evenly among the trial's copies."""
+    if not all(op.endswith("Softmax") for op in _last_operators(model, output.name)):
+        return
+    shares = np.exp(raw) if output.kind == "log_probabilities" else raw
+    if np.allclose(shares, 1 / len(raw), rtol=1e-3) or np.allclose(shares, 1):
+        raise InputError(
+            f"The softmax that ends {model.path} does not run over the classes. It runs across the "
+            "batch, so that an image's scores depend on the others in its batch, or along an axis "
+            "of length 1, so that every score is 1.",
+            "Export the model with the softmax on the class axis (dim=1), or with its logits.",
+        )
+    if output.is_single:
+        raise InputError(
+            f"{output.spec} is one score of a softmax, which means nothing without the others.",
+            "Give --output the scores of two classes or more, or merge classes with --class-map.",
+        )
+
+
+def _promise(model: Model, output: ScoreOutput) -> tuple[bool, ...]:
     name = output.name.lower()
     return (
         not any(word in name for word in _OTHER_WORDS),
         output.kind != "logits",
         bool(output.keys),
         any(word in name for word in _SCORE_WORDS),
+        output.name not in model.unsorted.values(),
     )
 
 
@@ -145,7 +222,8 @@ def _holds_scores(model: Model, port: Port, value: Any, rows: int) -> bool:
     if not isinstance(value, np.ndarray) or value.size == 0 or value.size % rows:
         return False
     # The scale of 8-bit scores is lost, which only a softmax's sum of 1 makes up for.
-    quantised = value.dtype == np.uint8 and _last_operator(model, port.name).endswith("Softmax")
+    operators = _last_operators(model, port.name)
+    quantised = value.dtype == np.uint8 and all(op.endswith("Softmax") for op in operators)
     per_image = value.shape[1:] if value.shape[:1] == (rows,) else value.shape
     return (value.dtype.kind == "f" or quantised) and sum(size > 1 for size in per_image) <= 1
 
@@ -173,28 +251,32 @@ def _describe(model: Model, name: str, value: Any, rows: int) -> ScoreOutput:
     scores = as_rows(value, rows, keys)
     first = value[0] if isinstance(value, list) else value
     names = (keys or sorted(first)) if isinstance(first, Mapping) else []
-    kind = _kind(_last_operator(model, name), scores)
-    return ScoreOutput(name, kind, scores.shape[1], tuple(map(str, names)))
+    return ScoreOutput(name, _kind(model, name, scores), scores.shape[1], tuple(map(str, names)))
 
 
-def _kind(operator: str, scores: Floats) -> Kind:
+def _kind(model: Model, name: str, scores: Floats) -> Kind:
     """Trust the graph where it is plain, else the values: a softmax can be spelled in many ways."""
-    if operator in _KINDS:
-        return _KINDS[operator]
+    operators = _last_operators(model, name)
+    if len(operators) == 1 and (kind := _KINDS.get(min(operators))):
+        return kind
     scores = scores[np.isfinite(scores).all(axis=1)]
     if len(scores) and scores.min() >= 0 and scores.max() <= 1.001:
         if scores.shape[1] == 1:
-            return "logits" if operator in _LINEAR else "sigmoids"
+            return "logits" if operators.issubset(_LINEAR) else "sigmoids"
         if np.allclose(scores.sum(axis=1), 1, atol=0.005):
             return "probabilities"
     return "logits"
 
 
-def _last_operator(model: Model, name: str) -> str:
-    """Return the last operator that changes the values of an output."""
+def _last_operators(model: Model, name: str) -> set[str]:
+    """Return the last operator that changes an output's values, for each head that it joins."""
+    names, found = {name}, set()
     for node in reversed(model.outline.nodes):
-        if name in node.outputs:
-            if node.op not in _KEEP_VALUES or not node.inputs:
-                return node.op
-            name = node.inputs[0]
-    return ""
+        if names.intersection(node.outputs):
+            names.difference_update(node.outputs)
+            if node.op == "Concat" or node.op in _KEEP_VALUES:
+                names.update(node.inputs if node.op == "Concat" else node.inputs[:1])
+            else:
+                found.add(node.op)
+    # A constant or the input itself is made by no operator.
+    return found | {""} if names or not found else found
