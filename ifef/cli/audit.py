@@ -13,7 +13,8 @@ from ifef.cli import options
 _SECTIONS = {
     "What to audit": ("model", "data", "predictions", "by", "cluster", "classes"),
     "Reading the model": ("class_map", "preprocess", "output", "provider"),
-    "Reading a table": ("label_column", "prediction_column", "score_column"),
+    "Reading the labels": ("labels", "file_column", "label_column", "where", "name_pattern"),
+    "Reading predictions": ("prediction_column", "score_column"),
     "Gating": ("gate", "policy", "baseline"),
     "Measuring": (
         *("explain", "explain_samples", "feature_tensor", "embeddings", "notions"),
@@ -36,9 +37,9 @@ class _Sectioned(click.Command):
 
 @click.command(cls=_Sectioned)
 @click.option("--model", type=options.PATH, metavar="FILE", help="An ONNX image classifier.")
-@click.option("--data", metavar="DIR|URL", help="Class folders, or a folder with metadata.csv.")
+@click.option("--data", metavar="DIR|URL", help="Class folders, images with a table, or shards.")
 @click.option(
-    "--predictions", type=options.PATH, metavar="FILE", help="A table, in place of model and data."
+    "--predictions", type=options.PATH, metavar="FILE", help="A table, in place of the model."
 )
 @options.by
 @options.cluster
@@ -47,7 +48,7 @@ class _Sectioned(click.Command):
 @options.preprocess
 @options.output
 @options.provider
-@click.option("--label-column", metavar="NAME", help="The true class, if not in label.")
+@options.data_spec
 @click.option("--prediction-column", metavar="NAME", help="The prediction, if not in prediction.")
 @click.option("--score-column", metavar="NAME", help="The positive class's score, if not in score.")
 @options.gate
@@ -93,6 +94,10 @@ def audit(ctx: click.Context, /, as_json: bool, **given: Any) -> None:
 
     workflow = _workflow(given)
     takes = inspect.signature(workflow).parameters
+    if "label_column" in takes:
+        given["label_column"] = given["data_spec"].label_column
+    if "data_spec" not in takes:
+        given |= vars(given["data_spec"])
     for param in ctx.command.params:
         typed = ctx.get_parameter_source(param.name or "") is ParameterSource.COMMANDLINE
         # Switching off what would not run anyway is harmless.

@@ -34,7 +34,8 @@ seed = click.option("--seed", type=click.IntRange(min=0), default=0, help="Seeds
 by = click.option(
     "--by",
     type=NAMES,
-    help="Attributes to cross with the class, in place of lighting,background.",
+    help="Attributes to cross with the class, in place of lighting,background. "
+    "age:30:60 cuts a number.",
 )
 cluster = click.option(
     "--cluster", metavar="COLUMN", help="Marks related rows, such as one person's."

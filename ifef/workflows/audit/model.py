@@ -7,8 +7,10 @@ from typing import cast
 
 from ifef.audit.report import Report
 from ifef.core.arrays import Pixels
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.options import RunOptions
 from ifef.data.attributes.measure import DEFAULT_BY, AttributeSettings
+from ifef.data.predictions.cuts import split_cuts, with_cuts
 from ifef.workflows.arguments import as_names
 from ifef.workflows.audit.criteria import Criteria, cluster_column
 from ifef.workflows.audit_folder import check_audit_folder, write_audit
@@ -21,6 +23,7 @@ def audit_model(
     model: str | Path,
     data: str | Path,
     *,
+    data_spec: DataSpec = DEFAULT_DATA_SPEC,
     by: str | Sequence[str] | None = None,
     out: str | Path | None = None,
     cluster: str | None = None,
@@ -50,14 +53,15 @@ def audit_model(
 ) -> Report:
     """Run an ONNX classifier over a dataset, and return where it fails.
 
-    Each argument is the ``ifef audit`` flag of its name. ``attributes`` adds scores of your own:
-    functions from an upright RGB array to a number, which ``by`` may name. Nothing is written
-    without ``out``. With ``gate`` or a ``policy``, a doubtful recipe is an error.
+    Each argument is the ``ifef audit`` flag of its name, and ``data_spec`` holds those on reading
+    ``data``. ``attributes`` adds scores of your own: functions from an upright RGB array to a
+    number, which ``by`` may name. Nothing is written without ``out``. With ``gate`` or a
+    ``policy``, a doubtful recipe or an unused split is an error.
     """
     command = command_line("audit", audit_model, locals())
     refuse_overwriting_baseline(baseline, out)
     criteria, gated = Criteria.load(policy, baseline, notions), gate or policy is not None
-    by = DEFAULT_BY if by is None else as_names(by)
+    by, cuts = split_cuts(DEFAULT_BY if by is None else as_names(by))
     criteria.check(by)
     if out is not None:
         check_audit_folder(Path(out), from_model=True, gated=gated)
@@ -72,6 +76,7 @@ def audit_model(
         class_map=class_map,
         preprocess=preprocess,
         output=output,
+        data_spec=data_spec,
         gated=gated,
         run=RunOptions(
             provider=provider, batch_size=batch_size, cache=cache, fast_decode=fast_decode, ray=ray
@@ -84,7 +89,8 @@ def audit_model(
     subject = open_model_on_dataset(model, data, options)
     criteria.check_images(subject.dataset.files, source=subject.dataset.location)
     cluster = cluster_column(cluster, subject.dataset, by=by, source=f"The metadata of {data}")
-    evidence = replace(collect_evidence(subject, by=by), cluster=cluster)
+    evidence = collect_evidence(subject, by=by)
+    evidence = replace(evidence, predictions=with_cuts(evidence.predictions, cuts), cluster=cluster)
     evidence = with_provenance(evidence, command=command)
     if criteria.policy.needs("timing"):
         from ifef.inference.timing.speed import with_speed

@@ -10,7 +10,7 @@ from ifef.audit.report import REPORT_FORMAT
 from ifef.audit.shortlist import GroupNeed, Pick, Shortlist, choose_photos
 from ifef.core.arrays import Bools
 from ifef.core.errors import InputError
-from ifef.core.evidence.columns import MISSING, bin_edges
+from ifef.core.evidence.columns import MISSING, cut_at
 from ifef.core.evidence.evidence import Evidence
 from ifef.core.formatting import counted, listing
 from ifef.core.storage.folders import reading_folder
@@ -158,12 +158,7 @@ def _levels(pool: Dataset, evidence: Evidence, name: str) -> list[str]:
         raise InputError(
             f"{name} is a number in the audit, but text in {pool.location}.", "Mend that column."
         ) from error
-    levels = audited.attribute(name).levels
-    found = np.searchsorted(bin_edges(levels), numbers, side="right")
-    return [
-        MISSING if np.isnan(number) else levels[place]
-        for number, place in zip(numbers, found, strict=True)
-    ]
+    return list(cut_at(np.array(numbers), audited.attribute(name).edges).values())
 
 
 def _fresh(measured: Measured, evidence: Evidence) -> Bools:
