@@ -13,7 +13,7 @@ from ifef.core.progress import log
 from ifef.core.remarks import Remark
 from ifef.data.images.recipes import Recipe
 from ifef.inference.model.file import Model
-from ifef.inference.model.precision import stored_precision
+from ifef.inference.model.precision import is_int8, stored_precision
 from ifef.inference.runner import Runner
 from ifef.inference.runtime.batches import Batches
 from ifef.inference.runtime.providers import GPU_BATCH, Session, open_session, resolve_provider
@@ -45,8 +45,7 @@ def open_plain(
 ) -> Session:
     """Load a model, or a rewritten ``graph`` of it, for one image a call or its fixed batch."""
     # CUDA has no int8 convolution, so it would compute in float and give other results.
-    on_gpu = provider == "auto" and resolve_provider("auto") != "cpu"
-    if on_gpu and stored_precision(model.path) == "int8":
+    if provider == "auto" and is_int8(model.outline) and resolve_provider("auto") != "cpu":
         log.info("%s is an int8 model, so it runs on the CPU, in integers.", model.path)
         provider = "cpu"
     tensor = model.input.tensor(noise_image(model.input.size(recipe))[None], recipe)

@@ -18,7 +18,13 @@ _NOTABLE_FLAGS = (
     *("asimd", "asimdhp", "asimddp", "i8mm", "sve"),
 )
 # Distribution name -> a module that it installs. Decoders are here because they move pixels.
-_LIBRARIES = {"numpy": "numpy", "pillow": "PIL", "opencv": "cv2", "onnx": "onnx"}
+_LIBRARIES = {
+    "numpy": "numpy",
+    "pillow": "PIL",
+    "opencv": "cv2",
+    "onnx": "onnx",
+    "cykooz_resizer": "cykooz_resizer",
+}
 _COMPUTE_CAPABILITY = (75, 76)
 """CUDA's device attributes for the major and the minor number."""
 
@@ -58,7 +64,9 @@ def versions() -> dict[str, str]:
     found = {"ifef": __version__, "python": platform.python_version(), **runtime_builds()}
     for name, module in _LIBRARIES.items():
         beside = installed_beside(module, name)
-        found |= {key: beside[key] for key in beside if key == name or name == "opencv"}
+        found |= {
+            key: beside[key] for key in beside if key == name.replace("_", "-") or name == "opencv"
+        }
     if "onnxruntime-gpu" in found:
         for prefix in ("nvidia_cuda_runtime", "nvidia_cudnn", "tensorrt"):
             found |= installed_beside("onnxruntime", prefix)

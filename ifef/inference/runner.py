@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ifef.core.arrays import Floats, Pixels
 from ifef.core.parallel import slices
 from ifef.data.images.recipes import Recipe
 from ifef.inference.model.file import Model
+from ifef.inference.model.precision import is_int8
 from ifef.inference.runtime.batches import Batches
 from ifef.inference.runtime.sessions import Session
 
@@ -61,6 +63,11 @@ class Runner(ABC):
         """The input's (height, width)."""
         return self.model.input.size(self.recipe)
 
+    @cached_property
+    def simd(self) -> bool:
+        """Whether the quicker resize serves. In int8, its rare grey level can turn a prediction."""
+        return not is_int8(self.model.outline)
+
     @property
     def batch_size(self) -> int:
         """Images a call in ``run``."""
@@ -73,7 +80,7 @@ class Runner(ABC):
 
     def resize(self, image: Pixels) -> Pixels:
         """Return what the model sees of an image."""
-        return self.recipe.resize(image, self.size)
+        return self.recipe.resize(image, self.size, simd=self.simd)
 
     def tensor(self, images: Sequence[Pixels]) -> NDArray[Any]:
         """Return images of any size as the model's input, with a row an image."""

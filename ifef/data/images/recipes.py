@@ -10,22 +10,16 @@ from typing import Annotated, Any, Literal
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from ifef.core.arrays import Bools, Floats, Pixels
 from ifef.core.errors import InputError
 from ifef.core.formatting import listing, suggestion
 from ifef.core.storage.records import check_format, to_plain
+from ifef.data.images.resize import FILTERS, scale
 from ifef.data.limits import MAX_INPUT_SIDE
 from ifef.data.text import parse_json, read_text
 
 FORMAT = 1
-_PILLOW_FILTERS = {each.name.lower(): each for each in Image.Resampling}
-_OPENCV_FILTERS = {
-    "opencv-linear": cv2.INTER_LINEAR,
-    "opencv-cubic": cv2.INTER_CUBIC,
-    "opencv-area": cv2.INTER_AREA,
-}
 # Past this many times the input's area, a photo is a sliver, and is cropped before the resize.
 _SLIVER = 64
 
@@ -54,9 +48,9 @@ class Recipe:
     size: tuple[int, int] | None = None
     """(height, width), for a model that takes any size."""
 
-    def resize(self, image: Pixels, size: tuple[int, int]) -> Pixels:
-        """Return one image at (height, width) ``size``."""
-        return self._fit(image, size, self.filter, self.pad_value)
+    def resize(self, image: Pixels, size: tuple[int, int], *, simd: bool = False) -> Pixels:
+        """Return one image at (height, width) ``size``. ``resize.scale`` explains ``simd``."""
+        return self._fit(image, size, self.filter, self.pad_value, simd)
 
     def resize_mask(self, mask: Bools, size: tuple[int, int]) -> Bools:
         """Return a mask of the whole photo as it lies over ``resize``'s result."""
@@ -74,6 +68,17 @@ class Recipe:
         rows = pixels.reshape(-1, pixels.shape[-2] if pixels.ndim > 1 else 1, 3)
         ordered = rows if self.channel_order == "rgb" else cv2.cvtColor(rows, cv2.COLOR_RGB2BGR)
         return np.asarray(cv2.LUT(ordered, self._table), dtype=np.float32).reshape(pixels.shape)
+
+    def normalise_planes(self, views: Pixels) -> Floats:
+        """Return ``normalise``'s values for (n, height, width, 3) images, but channels first."""
+        planes = np.empty((len(views), 3, *views.shape[1:3]), dtype=np.float32)
+        tables = np.broadcast_to(self._table.reshape(256, -1).T, (3, 256)).copy()
+        for view, targets in zip(views, planes, strict=True):
+            for plane, table, target in zip(
+                cv2.split(view)[:: self._step], tables, targets, strict=True
+            ):
+                cv2.LUT(plane, table, dst=target)
+        return planes
 
     def swapped(self) -> "Recipe":
         """Return the same recipe in the other channel order.
@@ -138,14 +143,16 @@ class Recipe:
         chosen = table[:, 0] if alike else table[:, None, :: self._step]
         return np.ascontiguousarray(chosen, dtype=np.float32)
 
-    def _fit(self, image: Pixels, size: tuple[int, int], filter_: str, pad: int) -> Pixels:
+    def _fit(
+        self, image: Pixels, size: tuple[int, int], filter_: str, pad: int, simd: bool = False
+    ) -> Pixels:
         height, width = self._scaled_size((image.shape[0], image.shape[1]), size)
         if height * width > _SLIVER * size[0] * size[1] and self.geometry == "crop":
             keep = 4 * min(image.shape[:2]) * math.ceil(max(size) / min(size))
             if max(image.shape[:2]) > keep:
                 kept = (min(image.shape[0], keep), min(image.shape[1], keep))
-                return self._fit(_centre(image, kept, pad), size, filter_, pad)
-        return _centre(_scale(image, (height, width), filter_), size, pad)
+                return self._fit(_centre(image, kept, pad), size, filter_, pad, simd)
+        return _centre(scale(image, (height, width), filter_, simd=simd), size, pad)
 
     def _scaled_size(self, photo: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
         # Rounding down matches torchvision and timm. The margin keeps 224 / (224 / 232) at 232.
@@ -182,7 +189,7 @@ def _rules() -> dict[str, tuple[Any, str]]:
         "name": (str, "text"),
         "geometry": choice("stretch", "crop", "pad"),
         "crop_fraction": (number(float, ge=0.1, le=1), "a number from 0.1 to 1"),
-        "filter": choice(*_PILLOW_FILTERS, *_OPENCV_FILTERS),
+        "filter": choice(*FILTERS),
         "pad_value": (number(int, ge=0, le=255), "a whole number from 0 to 255"),
         "scale": (number(float, gt=0, lt=255), "what pixels are multiplied by, such as 0.00392157"),
         "mean": (several(number(float, gt=-1e9, lt=1e9), 3), colours),
@@ -190,14 +197,6 @@ def _rules() -> dict[str, tuple[Any, str]]:
         "channel_order": choice("rgb", "bgr"),
         "size": (several(side, 2) | None, f"[height, width], up to {MAX_INPUT_SIDE}"),
     }
-
-
-def _scale(image: Pixels, size: tuple[int, int], filter_: str) -> Pixels:
-    if image.shape[:2] == size:
-        return image
-    if filter_ in _OPENCV_FILTERS:
-        return np.asarray(cv2.resize(image, size[::-1], interpolation=_OPENCV_FILTERS[filter_]))
-    return np.asarray(Image.fromarray(image).resize(size[::-1], _PILLOW_FILTERS[filter_]))
 
 
 def _centre(image: Pixels, size: tuple[int, int], pad: int) -> Pixels:

@@ -53,6 +53,12 @@ class ImageInput:
 
     def tensor(self, views: Pixels, recipe: Recipe) -> NDArray[Any]:
         """Normalise (n, height, width, 3) resized images, and arrange them as the input."""
+        if (self.layout, self.channels, self.dtype) == (
+            "NCHW",
+            3,
+            "float32",
+        ) and views.dtype == "u1":
+            return recipe.normalise_planes(views)
         if self.channels == 3:
             return self.arrange(recipe.normalise(views))
         grey = cv2.cvtColor(views.reshape(-1, *views.shape[2:]), cv2.COLOR_RGB2GRAY)

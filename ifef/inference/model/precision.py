@@ -22,9 +22,14 @@ def stored_precision(model: Path | bytes) -> str:
     return "fp16" if half else "fp32"
 
 
+def is_int8(outline: Outline) -> bool:
+    """Whether a graph has quantisers."""
+    return any(node.op in _INTEGER_OPERATORS for node in outline.nodes)
+
+
 def may_saturate(outline: Outline) -> bool:
     """Whether a model is int8, on an x86 processor that adds pairs of its products in 16 bits."""
-    if not any(node.op in _INTEGER_OPERATORS for node in outline.nodes):
+    if not is_int8(outline):
         return False
     flags = hardware().get("cpu_flags", "")
     return "avx2" in flags and "vnni" not in flags

@@ -80,7 +80,13 @@ class Pipeline:
         at_least = max([VIEW, *sides]) if fast_decode else None
         self._preparer = Preparer(
             targets=tuple(
-                Target(each.recipe, each.size, each.widths, cache_key(runner_key(each), at_least))
+                Target(
+                    each.recipe,
+                    each.size,
+                    each.simd,
+                    each.widths,
+                    cache_key(runner_key(each), at_least),
+                )
                 for each in runners
             ),
             sources=tuple(sources),

@@ -65,6 +65,7 @@ class Target:
 
     recipe: Recipe
     size: tuple[int, int]
+    simd: bool
     widths: dict[str, int]
     key_prefix: bytes
 
@@ -173,9 +174,9 @@ class Preparer:
                 for name, width in target.widths.items():
                     result.outputs[index][name][row], values = values[:width], values[width:]
                 continue
-            way = (target.size, target.resizing)
+            way = (target.size, target.simd, target.resizing)
             if way not in views:
-                views[way] = target.recipe.resize(photos[0].pixels, target.size)
+                views[way] = target.recipe.resize(photos[0].pixels, target.size, simd=target.simd)
             prepared.waiting[index][row] = key
             prepared.views[index].append(views[way])
 
