@@ -28,6 +28,17 @@ class InstallationProblem:
     remedy: str
 
 
+@dataclass(frozen=True)
+class Check:
+    """One result of ``ifef doctor --verify``."""
+
+    provider: str
+    name: str
+    passed: bool | None
+    """None for a figure that has no limit."""
+    finding: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Installation:
     """The result of ``ifef doctor``."""
@@ -44,6 +55,7 @@ class Installation:
     cache: str
     versions: dict[str, str]
     hardware: dict[str, str]
+    checks: tuple[Check, ...] = ()
 
 
 def examine_installation() -> Installation:

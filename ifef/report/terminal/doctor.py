@@ -1,10 +1,13 @@
 """The diagnosis of an installation."""
 
+from collections.abc import Sequence
+
 from rich.console import RenderableType
 from rich.text import Text
 
+from ifef.core.formatting import listing
 from ifef.inference.runtime.gpu.diagnosis import ProviderCheck
-from ifef.inference.runtime.installation import Installation
+from ifef.inference.runtime.installation import Check, Installation
 from ifef.report.terminal.parts import Screen, Unwrapped, heading, labelled, line, text
 
 
@@ -30,9 +33,20 @@ def render_installation(installation: Installation) -> RenderableType:
             heading("Providers", "each by a trial run"),
             labelled((check.provider, _outcome(check)) for check in installation.providers),
         ],
+        _checks(installation.checks),
         *problems,
-        None if problems else sound,
+        sound if installation.healthy else None,
     )
+
+
+def _checks(checks: Sequence[Check]) -> list[RenderableType] | None:
+    marks = {True: text("ok: ", "green"), False: text("MISMATCH: ", "bold red"), None: text("")}
+    rows = [(f"{c.provider} {c.name}", line(marks[c.passed], c.finding)) for c in checks]
+    block = [heading("Checks", "the bundled model against the CPU"), labelled(rows)]
+    if wrong := dict.fromkeys(check.provider for check in checks if check.passed is False):
+        advice = f"Do not trust {listing(wrong)} here. Paste this screen into a bug report."
+        block.append(text(advice, "bold red"))
+    return block if checks else None
 
 
 def _outcome(check: ProviderCheck) -> Text:
