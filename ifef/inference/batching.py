@@ -51,7 +51,7 @@ def open_plain(
     tensor = model.input.tensor(noise_image(model.input.size(recipe))[None], recipe)
     try:
         return open_session(
-            graph or model.path,
+            graph or model.source,
             provider=provider,
             precision=precision,
             threads=1,
@@ -124,7 +124,7 @@ def _reopen(runner: Runner, plain: Batches, graph: bytes | None) -> Batches:
         graph = proto.SerializeToString()
     row = runner.tensor_of_resized(noise_image(runner.size)[None]).shape[1:]
     session = open_session(
-        graph or model.path,
+        graph or model.source,
         provider=runner.provider,
         precision=runner.precision,
         threads=1,

@@ -127,7 +127,7 @@ class Classifier(Runner, Task):
             provider=provider or self.provider,
             precision=precision,
             recipe=recipe,
-            output=self.output.name if self.output.name in names else None,
+            output=self.output.spec if self.output.name in names else None,
         )
         if variant.output.count != self.output.count:
             raise InputError(

@@ -46,7 +46,8 @@ def free_batch(proto: ModelProto, image: ImageInput) -> None:
 
 def can_take_pixels(image: ImageInput) -> bool:
     """Whether ``take_pixels`` applies. Other inputs are small, or bytes already."""
-    return image.layout in ("NCHW", "NHWC") and image.channels == 3 and image.dtype != "uint8"
+    in_planes = image.layout in ("NCHW", "NHWC") and image.flat is None
+    return in_planes and image.channels == 3 and image.dtype != "uint8"
 
 
 def take_pixels(proto: ModelProto, image: ImageInput, batch: int | None) -> None:

@@ -53,11 +53,8 @@ class ImageInput:
 
     def tensor(self, views: Pixels, recipe: Recipe) -> NDArray[Any]:
         """Normalise (n, height, width, 3) resized images, and arrange them as the input."""
-        if (self.layout, self.channels, self.dtype) == (
-            "NCHW",
-            3,
-            "float32",
-        ) and views.dtype == "u1":
+        usual = (self.layout, self.channels, self.dtype, self.flat) == ("NCHW", 3, "float32", None)
+        if usual and views.dtype == np.uint8:
             return recipe.normalise_planes(views)
         if self.channels == 3:
             return self.arrange(recipe.normalise(views))
