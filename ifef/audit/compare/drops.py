@@ -42,7 +42,7 @@ class _Drops:
 
     @classmethod
     def of(cls, family: _Family, flips: Flips, alpha: float) -> "_Drops":
-        share = family.weight / max(np.count_nonzero(flips.n), 1)
+        share = family.weight / max(int(np.count_nonzero(flips.n)), 1)
         drop, low = 0.0 - flips.change(), -flips.limits(tail=alpha * share)[1]
         counts = family.to_clear | (low > 0)
         value, low, high = (

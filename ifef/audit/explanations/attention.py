@@ -14,7 +14,7 @@ from ifef.audit.explanations.result import (
 from ifef.audit.explanations.sampling import SampledRows
 from ifef.core.arrays import Bools, Floats
 from ifef.core.estimates import defined
-from ifef.core.evidence.measurements import Measurements
+from ifef.core.evidence.measurements import DarkenedPart, Measurements, SaliencyPart
 from ifef.stats.intervals import ratio
 
 REGION_SOURCES = ("mask", "box", "automatic")
@@ -33,11 +33,11 @@ def summarise_saliency(
     measured: Measurements, whole: SampledRows, rng: np.random.Generator
 ) -> Saliency | None:
     """Summarise the saliency maps, or return None if there are none."""
-    part = measured.part("saliency")
+    part = measured.part("saliency", SaliencyPart)
     if not part:
         return None
-    sample = whole.take(part["rows"])
-    maps, shares, areas = (part[name].astype(np.float64) for name in ("maps", "shares", "areas"))
+    sample = whole.take(part.rows)
+    maps, shares, areas = (a.astype(np.float64) for a in (part.maps, part.shares, part.areas))
 
     def attention(rows: Bools, name: str | None, group: dict[str, str]) -> Attention:
         units = sample.units[rows]
@@ -59,15 +59,15 @@ def summarise_saliency(
         )
 
     consistency = _lighting_consistency(maps.reshape(len(maps), -1), sample, rng)
-    darkened, own_copy = measured.part("darkened"), UNDEFINED
+    darkened, own_copy = measured.part("darkened", DarkenedPart), UNDEFINED
     if darkened:
-        units = whole.take(darkened["rows"]).units
-        own_copy = mean_spread(darkened["cosine"], units).estimate()
-    counts = np.bincount(part["source"], minlength=len(REGION_SOURCES)).tolist()
+        units = whole.take(darkened.rows).units
+        own_copy = mean_spread(darkened.cosine, units).estimate()
+    counts = np.bincount(part.source, minlength=len(REGION_SOURCES)).tolist()
     return Saliency(
-        method=measured.settings["saliency_method"],
-        method_note=measured.settings["saliency_note"],
-        overlay_method=measured.settings["overlay_method"],
+        method=measured.log.saliency_method,
+        method_note=measured.log.saliency_note,
+        overlay_method=measured.log.overlay_method,
         regions={name: n for name, n in zip(REGION_SOURCES, counts, strict=True) if n},
         overall=attention(np.ones(len(sample), dtype=bool), None, {}),
         by_class=tuple(attention(rows, name, {}) for name, rows in sample.by_class()),
@@ -75,7 +75,7 @@ def summarise_saliency(
         lighting_consistency=consistency[-1] if consistency else None,
         consistency_by_class=tuple(consistency[:-1]),
         darkened_consistency=own_copy,
-        darkened_n=len(darkened.get("rows", ())),
+        darkened_n=len(darkened.rows) if darkened else 0,
     )
 
 

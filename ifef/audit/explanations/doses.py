@@ -16,7 +16,7 @@ from ifef.audit.explanations.result import (
 from ifef.audit.explanations.sampling import SampledRows
 from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.estimates import Estimate, defined
-from ifef.core.evidence.measurements import Measurements
+from ifef.core.evidence.measurements import EditPart, Measurements
 from ifef.stats.bounds import common_weights
 from ifef.stats.contrasts import Contrasts
 from ifef.stats.design_effect import Clustering
@@ -67,11 +67,11 @@ def summarise_edits(measured: Measurements, whole: SampledRows) -> tuple[Counter
     """Return the dose curves of every edit that was run."""
     found = []
     for edit, wording in _EDITS.items():
-        if part := measured.part(edit):
-            sample = whole.take(part["rows"])
+        if part := measured.part(edit, EditPart):
+            sample = whole.take(part.rows)
             unedited = whole.evidence.predictions.correct[sample.rows]
-            right = np.column_stack([unedited, part["predictions"] == sample.labels[:, None]])
-            steps = [(dose, wording.label.format(dose)) for dose in part["doses"].tolist()]
+            right = np.column_stack([unedited, part.predictions == sample.labels[:, None]])
+            steps = [(dose, wording.label.format(dose)) for dose in part.doses.tolist()]
             steps.insert(0, (wording.unedited, "as taken"))
             by_class = (
                 _curve(name, right[rows], sample.take(rows), steps)
@@ -113,10 +113,10 @@ def _curve(
 
 def summarise_darkness(measured: Measurements, whole: SampledRows) -> Darkness | None:
     """Set the cost of darkening bright photos beside the gap, over the classes darkened."""
-    part = measured.part("matched")
+    part = measured.part("matched", EditPart)
     if not part:
         return None
-    sample = whole.take(part["rows"])
+    sample = whole.take(part.rows)
     correct = whole.evidence.predictions.correct
     size = len(whole.evidence.predictions.classes)
     sampled = np.bincount(sample.labels, minlength=size)
@@ -129,7 +129,7 @@ def summarise_darkness(measured: Measurements, whole: SampledRows) -> Darkness |
     contrast = Contrasts(*counts)
     (gap,) = contrast.costs()
     mix = common_weights(contrast.totals, contrast.rest_totals)[:, 0]
-    lost = correct[sample.rows].astype(np.float64) - (part["predictions"][:, 0] == sample.labels)
+    lost = correct[sample.rows].astype(np.float64) - (part.predictions[:, 0] == sample.labels)
     cost, p_value = paired_change(lost, ratio(mix, sampled)[sample.labels], sample.clusters)
     return Darkness(
         n=len(sample),

@@ -7,7 +7,7 @@ from ifef.audit.explanations.result import UNDEFINED, EnvironmentalShare, Shap
 from ifef.audit.explanations.sampling import SampledRows
 from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.estimates import defined
-from ifef.core.evidence.measurements import Measurements
+from ifef.core.evidence.measurements import Measurements, ShapPart
 from ifef.stats.intervals import ratio
 
 ENVIRONMENT = ("brightness", "edge_density")
@@ -68,12 +68,12 @@ def summarise_shap(
     measured: Measurements, whole: SampledRows, rng: np.random.Generator
 ) -> Shap | None:
     """Summarise the SHAP values, or return None if there are none."""
-    part = measured.part("shap")
+    part = measured.part("shap", ShapPart)
     if not part:
         return None
-    sample = whole.take(part["rows"])
-    attributes = part["environment"]
-    features, magnitudes = part["features"].astype(np.float32), np.abs(part["values"], dtype="f4")
+    sample = whole.take(part.rows)
+    attributes = part.environment
+    features, magnitudes = part.features.astype(np.float32), np.abs(part.values, dtype="f4")
     portions = np.nan_to_num(ratio(magnitudes, magnitudes.sum(axis=1, keepdims=True)))
     cells = list(sample.by_cell())
     quartiles = size_quartiles(sample) or ()
@@ -110,8 +110,8 @@ def summarise_shap(
     overall = share(0, None, {})
     as_high = np.sum(null[:, 0] >= spreads[0].value - 1e-9)
     return Shap(
-        method=measured.settings["shap_method"],
-        tensor=measured.settings["shap_tensor"],
+        method=measured.log.shap_method,
+        tensor=measured.log.shap_tensor,
         features=features.shape[1],
         overall=overall,
         p_value=None if overall.share.value is None else float((1 + as_high) / (1 + _SHUFFLES)),

@@ -25,7 +25,7 @@ from ifef.stats.intervals import ALPHA, holm
 _LEAST_EXCESS = 0.02
 """A difference of shares that is smaller than this is not worth a sentence, however sure."""
 _MOST_AUTOMATIC = 0.1
-"""Automatic segmentation misses parts of objects. Past this share of it, nothing is claimed about
+"""A central box misses parts of objects. Past this share of it, nothing is claimed about
 backgrounds, since an edit or a map would then seem to blame them for what lay on the object."""
 _KIND = "explanation"
 

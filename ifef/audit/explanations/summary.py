@@ -21,10 +21,10 @@ def summarise(evidence: Evidence) -> Explanations:
     measured = evidence.explanations
     if measured is None:
         return Explanations()
-    settings = measured.settings
+    log = measured.log
     whole = SampledRows.whole(evidence)
     rng = np.random.default_rng(evidence.run.seed)
-    problems = list(settings.get("problems", ()))
+    problems = list(log.problems)
 
     def attempt(title: str, summary: Callable[[], Part]) -> Part | None:
         try:
@@ -40,9 +40,9 @@ def summarise(evidence: Evidence) -> Explanations:
     found = saliency or shap or edits or darkness
     return Explanations(
         status="failed" if not found else "partial" if problems else "complete",
-        n=settings.get("n", 0),
-        per_cell=settings.get("per_cell", 0),
-        notes=tuple(settings.get("notes", ())),
+        n=log.n,
+        per_cell=log.per_cell,
+        notes=tuple(log.notes),
         problems=tuple(problems),
         saliency=saliency,
         shap=shap,

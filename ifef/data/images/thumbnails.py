@@ -11,6 +11,9 @@ from ifef.data.images.recipes import Recipe
 
 SIDE = 192
 PHOTO_SIDE = 320
+MOST_PICTURES = 300
+TOTAL_BYTES = 2_700_000
+"""For all pictures together. A page holds them a third larger, and must stay under 5 MB."""
 _QUALITIES = (80, 65, 50, 35, 20)
 _READABLE_BRIGHTNESS = 110
 _MOST_GAIN = 8

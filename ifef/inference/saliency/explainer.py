@@ -8,6 +8,7 @@ import numpy as np
 
 from ifef.core.arrays import Floats, Ints, Pixels
 from ifef.core.errors import IfefError, InputError, describe
+from ifef.core.evidence.measurements import SaliencyMethod
 from ifef.inference.classifier import Classifier, open_classifier
 from ifef.inference.gradients.tracing import modern_graph
 from ifef.inference.graphs.features import FEATURES, Head, head_of
@@ -33,7 +34,7 @@ class Explainer:
     """The model with its features as an output, where no gradient graph supplies them."""
 
     @property
-    def method(self) -> str:
+    def method(self) -> SaliencyMethod:
         return "gradient" if self.gradients else "occlusion"
 
     @property

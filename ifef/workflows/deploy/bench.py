@@ -14,6 +14,7 @@ from ifef.core.evidence.evidence import Run
 from ifef.core.formatting import counted, listing
 from ifef.core.parallel import available_cores
 from ifef.core.progress import log
+from ifef.core.remarks import Remark
 from ifef.core.storage.folders import check_folder, write_folder
 from ifef.core.storage.records import to_json
 from ifef.data.datasets import open_dataset
@@ -131,12 +132,14 @@ def _sampled(data: str | Path, spec: DataSpec) -> tuple[list[bytes], str]:
 
 
 def _warnings(setups: Sequence[Setup], cores: int) -> list[str]:
-    warnings = []
+    warnings: list[str] = []
     noises = [getattr(setup, stage).noise for setup in setups for stage in STAGES]
     if noisy := sum(noise > NOISY for noise in noises):
         warnings.append(
-            f"{noisy} of the {len(noises)} timings vary by more than {NOISY:.0%} between rounds. "
-            "Close other programs, or raise --seconds."
+            Remark(
+                f"{noisy} of {len(noises)} timings vary by more than {NOISY:.0%} between rounds.",
+                "Close other programs, or raise --seconds.",
+            )
         )
     if (most := max(setup.threads for setup in setups)) > cores:
         warnings.append(f"{most} threads share the {counted(cores, 'core')} that ifef may use.")

@@ -13,8 +13,7 @@ from ifef.core.parallel import slices
 from ifef.core.progress import track
 from ifef.core.storage.files import write_file
 from ifef.data.datasets import Dataset
-from ifef.inference.builds.converting import converting
-from ifef.inference.builds.half import to_fp16
+from ifef.inference.builds.converting import converting, to_fp16
 from ifef.inference.builds.int8 import Quantisation, to_int8
 from ifef.inference.builds.quantiser import Feed
 from ifef.inference.builds.variants import VariantSpec

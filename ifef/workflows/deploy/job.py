@@ -19,6 +19,7 @@ from ifef.core.evidence.evidence import Evidence, Picture
 from ifef.core.evidence.options import RunOptions
 from ifef.core.evidence.predictions import predicted_classes
 from ifef.core.formatting import listing, points
+from ifef.core.remarks import Remark
 from ifef.core.storage.records import to_plain
 from ifef.data.attributes.measure import DEFAULT_BY, DEFAULT_SETTINGS, AttributeSettings
 from ifef.data.datasets import Dataset
@@ -241,17 +242,21 @@ def _notes(builds: Sequence[Built]) -> list[str]:
     on_cpu = {built.precision for built in builds if built.classifier.provider == "cpu"}
     notes = {
         "fp16": "Most CPUs widen fp16 to compute, so a GPU may show more drift and overflow.",
-        "int8": "int8 results depend on the processor. Run this on the kind that you deploy to.",
+        "int8": Remark(
+            "int8 results depend on the processor.", "Run this on the kind that you deploy to."
+        ),
     }
     return [note for precision, note in notes.items() if precision in on_cpu]
 
 
 def _warnings(builds: Sequence[Built], speeds: Sequence[Speed]) -> list[str]:
-    warnings = []
+    warnings: list[str] = []
     if (noise := max(speed.throughput.noise for speed in speeds)) > NOISY:
         warnings.append(
-            f"Throughput varied by up to {noise:.0%} between rounds. For speeds that can be "
-            "trusted, run this on a quiet machine."
+            Remark(
+                f"Throughput varied by up to {noise:.0%} between rounds.",
+                "For speeds that can be trusted, run this on a quiet machine.",
+            )
         )
     for built in builds:
         if built.int8 is not None and built.int8.drift > MOST_DRIFT:

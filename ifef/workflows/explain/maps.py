@@ -8,15 +8,17 @@ import numpy as np
 
 from ifef.audit.explanations.attention import cosine
 from ifef.core.arrays import Bools, Floats, Ints
+from ifef.core.evidence.measurements import DarkenedPart, SaliencyPart
 from ifef.data.images.edits import darken
-from ifef.data.images.segmentation import regions
 from ifef.inference.saliency.explainer import Explainer
-from ifef.workflows.explain.photos import MaskedImage
+from ifef.workflows.explain.images import MaskedImage
 from ifef.workflows.explain.plan import Plan
-from ifef.workflows.explain.stage import Arrays, Stage
+from ifef.workflows.explain.stages import Stage
 
 MAP_SIDE = 28
 """Maps are stored, averaged and compared at this size."""
+_BAND = 0.02
+"""How far the transition reaches to each side of the outline, as a share of the side."""
 _DARKENED_TO = 0.25
 _DARKENED_ONE_IN = 4
 _OCCLUDED_ONE_IN = 6
@@ -31,7 +33,8 @@ class Mapper:
     explainer: Explainer
     plan: Plan
     predicted: Ints
-    maps: dict[int, Floats] = field(default_factory=dict)
+    saliency: dict[int, SaliencyPart] = field(default_factory=dict)
+    darkened: dict[int, DarkenedPart] = field(default_factory=dict)
     features: dict[int, Floats] = field(default_factory=dict)
     """Features that came with a gradient. The SHAP stage takes them out."""
     blank: list[int] = field(default_factory=list)
@@ -46,50 +49,51 @@ class Mapper:
         bright = rows[np.isin(rows, self.plan.bright)]
         copies = bright[: max(_LEAST_IMAGES, len(bright) // _DARKENED_ONE_IN)]
         return [
-            Stage("saliency", "Saliency", set(rows.tolist()), self._saliency),
-            Stage("darkened", "Saliency in the dark", set(copies.tolist()), self._darkened),
+            Stage("Saliency", set(rows.tolist()), self._saliency),
+            Stage("Saliency in the dark", set(copies.tolist()), self._darkened),
         ]
 
-    def _saliency(self, specimens: Sequence[MaskedImage]) -> Arrays:
-        rows = np.array([each.row for each in specimens])
-        views = np.stack([each.view for each in specimens])
+    def _saliency(self, images: Sequence[MaskedImage]) -> None:
+        rows = np.array([each.row for each in images])
+        views = np.stack([each.view for each in images])
         reading = self.explainer.read(views, self.predicted[rows])
         if reading.features is not None:
             self.features.update(zip(rows.tolist(), reading.features, strict=True))
         self.disputed += rows[reading.predictions != self.predicted[rows]].tolist()
         usable = _usable(reading.maps)
         self.blank += rows[~usable].tolist()
-        if not usable.any():
-            return {}
-        shares, areas = [], []
         for at in np.flatnonzero(usable).tolist():
-            labels, values = regions(specimens[at].mask).ravel(), reading.maps[at].ravel()
-            sums = np.bincount(labels, values, minlength=3)
-            shares.append(sums / sums.sum())
-            areas.append(np.bincount(labels, minlength=3) / labels.size)
-            self.maps[int(rows[at])] = _reduced(reading.maps[at])
-        return {
-            "rows": rows[usable],
-            "maps": np.array([self.maps[row] for row in rows[usable].tolist()], np.float16),
-            "shares": np.array(shares, np.float32),
-            "areas": np.array(areas, np.float32),
-            "source": np.array([each.source for each in specimens], np.uint8)[usable],
-        }
+            labels, values = regions(images[at].mask).ravel(), reading.maps[at]
+            sums = np.bincount(labels, values.ravel(), minlength=3)
+            self.saliency[images[at].row] = SaliencyPart(
+                rows=rows[at],
+                maps=_reduced(values).astype(np.float16),
+                shares=(sums / sums.sum()).astype(np.float32),
+                areas=(np.bincount(labels, minlength=3) / labels.size).astype(np.float32),
+                source=np.array(images[at].source, np.uint8),
+            )
 
-    def _darkened(self, specimens: Sequence[MaskedImage]) -> Arrays:
+    def _darkened(self, images: Sequence[MaskedImage]) -> None:
         """Compare maps for one class, even where darkening changes the prediction."""
-        mapped = [each for each in specimens if each.row in self.maps]
+        mapped = [each for each in images if each.row in self.saliency]
         if not mapped:
-            return {}
+            return
         rows = np.array([each.row for each in mapped])
         views = [darken(each.view, _DARKENED_TO, self.plan.rng(each.row, 0)) for each in mapped]
         maps = self.explainer.read(np.stack(views), self.predicted[rows]).maps
-        # A map that vanishes in the dark has nothing in common with the bright one.
-        cosines = [
-            float(cosine(self.maps[row].ravel(), _reduced(dark).ravel())) if usable else 0.0
-            for row, dark, usable in zip(rows.tolist(), maps, _usable(maps), strict=True)
-        ]
-        return {"rows": rows, "cosine": np.array(cosines)}
+        for row, dark, usable in zip(rows.tolist(), maps, _usable(maps), strict=True):
+            bright = self.saliency[row].maps.astype(np.float32).ravel()
+            # A map that vanishes in the dark has nothing in common with the bright one.
+            alike = cosine(bright, _reduced(dark).ravel()) if usable else np.zeros(())
+            self.darkened[row] = DarkenedPart(row, alike)
+
+
+def regions(mask: Bools) -> Ints:
+    """Label each pixel 0 on the object, 1 in the transition and 2 on the background."""
+    width = 2 * max(1, round(_BAND * np.sqrt(mask.size))) + 1
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width))
+    inside = mask.astype(np.uint8)
+    return np.asarray(2 - cv2.dilate(inside, disc) - cv2.erode(inside, disc), np.uint8)
 
 
 def _usable(maps: Floats) -> Bools:

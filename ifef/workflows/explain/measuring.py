@@ -2,25 +2,24 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 
 from ifef.audit.explanations.attention import REGION_SOURCES
 from ifef.core.errors import InputError
 from ifef.core.evidence.evidence import Evidence
-from ifef.core.evidence.measurements import Measurements
+from ifef.core.evidence.measurements import ExplanationLog, Measurements, Part
 from ifef.core.formatting import counted
 from ifef.core.progress import track
+from ifef.core.remarks import Remark
 from ifef.core.storage.cache import cache_key, open_cache
 from ifef.core.storage.digests import source_digest
 from ifef.workflows.explain.attributions import Attributor, has_shap
-from ifef.workflows.explain.counterfactuals import edit_stages
+from ifef.workflows.explain.counterfactuals import Edit, plan_edits
+from ifef.workflows.explain.images import AuditImages, explainer_of
 from ifef.workflows.explain.maps import Mapper
-from ifef.workflows.explain.photos import AuditImages, explainer_of
 from ifef.workflows.explain.plan import Plan, make_plan
-from ifef.workflows.explain.results import Results
-from ifef.workflows.explain.stage import Arrays, Stage
+from ifef.workflows.explain.stages import Failures, Stage, stacked
 from ifef.workflows.scoring import ModelOnDataset
 
 
@@ -40,89 +39,94 @@ def explain(
         raise InputError(
             f"--explain-samples is {per_cell}.", "Give at least 1, or use --no-explain."
         )
-    results = Results({"per_cell": per_cell, "seed": seed, "feature_tensor": feature_tensor})
-    with results.attempt("Explaining"), open_cache(subject.options.run.cache) as cache:
-        album = AuditImages(subject, evidence)
+    log = ExplanationLog(per_cell=per_cell, seed=seed, feature_tensor=feature_tensor)
+    failures = Failures()
+    parts: dict[str, Part | None] = {}
+    with failures.attempt("Explaining"), open_cache(subject.options.run.cache) as cache:
+        audited = AuditImages(subject, evidence)
         plan = make_plan(evidence, per_cell=per_cell, seed=seed)
-        results.settings["n"] = len(plan.sample)
-        key = _key(album, plan, results.settings)
+        log.n = len(plan.sample)
+        key = _key(audited, plan, log)
         if stored := cache.get([key]).get(key):
             return Measurements.from_bytes(stored, source="The cached explanation")
-        _measure(album, plan, results)
-        if not results.problems:
-            cache.put({key: results.measurements().to_bytes()})
-    return results.measurements()
+        parts = _measure(audited, plan, log, failures)
+        if not failures.problems:
+            cache.put({key: Measurements.of(log, parts).to_bytes()})
+    log.problems = sorted(failures.problems.values())
+    return Measurements.of(log, parts)
 
 
-def _key(album: AuditImages, plan: Plan, settings: dict[str, Any]) -> bytes:
-    table, options = album.evidence.predictions, album.subject.options
+def _key(audited: AuditImages, plan: Plan, log: ExplanationLog) -> bytes:
+    table, options = audited.evidence.predictions, audited.subject.options
     used = np.union1d(plan.sample, plan.matched)
     rows = table.take(used)
-    images = (rows.digests, rows.y_true, rows.y_pred, album.regions_key(used).hex())
+    images = (rows.digests, rows.y_true, rows.y_pred, audited.regions_key(used).hex())
     canny = options.attribute_settings.canny
     code = (source_digest(), has_shap())
-    return cache_key("explain", code, album.model_key(), settings, plan, images, canny)
+    return cache_key("explain", code, audited.model_key(), vars(log), plan, images, canny)
 
 
-def _measure(album: AuditImages, plan: Plan, results: Results) -> None:
-    stages: list[Stage] = []
+def _measure(
+    audited: AuditImages, plan: Plan, log: ExplanationLog, failures: Failures
+) -> dict[str, Part | None]:
+    edits: list[Edit] = []
     mapper = attributor = None
     total = len(plan.sample) + len(plan.only_matched)
     with track("Explaining", total) as advance, ThreadPoolExecutor(1) as background:
         # Building the gradient graph takes one core, so the rows that do not need it go first.
-        opening = background.submit(explainer_of, album.subject, results.settings["feature_tensor"])
-        with results.attempt("A counterfactual"):
-            stages += edit_stages(album, plan)
-        results.run(album, plan.only_matched, stages, advance)
-        with results.attempt("Saliency"):
+        opening = background.submit(explainer_of, audited.subject, log.feature_tensor)
+        with failures.attempt("A counterfactual"):
+            edits = plan_edits(audited, plan)
+        stages: list[Stage] = [edit.stage() for edit in edits]
+        failures.run(audited, plan.only_matched, stages, advance)
+        with failures.attempt("Saliency"):
             explainer = opening.result()
-            results.settings |= {
-                "saliency_method": explainer.method,
-                "saliency_note": explainer.method_note,
-                "overlay_method": explainer.overlay_method,
-            }
+            log.saliency_method, log.saliency_note = explainer.method, explainer.method_note
+            log.overlay_method = explainer.overlay_method
             if explainer.gradients is None:
-                results.notes.append(explainer.method_note)
-            mapper = Mapper(explainer, plan, album.evidence.predictions.y_pred)
+                log.notes.append(explainer.method_note)
+            mapper = Mapper(explainer, plan, audited.evidence.predictions.y_pred)
             stages += mapper.stages()
-            with results.attempt("SHAP"):
+            with failures.attempt("SHAP"):
                 if explainer.head is None:
                     raise InputError(explainer.head_problem)
-                attributor = Attributor(album, mapper, explainer.head)
+                attributor = Attributor(audited, mapper, explainer.head)
                 stages.append(attributor.stage())
-        results.run(album, plan.sample, stages, advance)
-    if attributor and (features := results.parts.pop("shap", None)):
-        with results.attempt("SHAP"):
-            part, method, notes = attributor.finish(features, results.settings["per_cell"])
-            results.parts["shap"] = part
-            results.settings |= {"shap_method": method, "shap_tensor": attributor.head.features}
-            results.notes += notes
-    results.notes += _notes(album, plan, mapper, results.parts.get("saliency", {}))
-    if unread := results.unread:
+        failures.run(audited, plan.sample, stages, advance)
+    parts: dict[str, Part | None] = {edit.name: edit.part() for edit in edits}
+    if mapper:
+        parts["saliency"] = stacked(mapper.saliency, plan.sample)
+        parts["darkened"] = stacked(mapper.darkened, plan.sample)
+        if mapper.blank and not mapper.saliency:
+            failures.problems["blank"] = "Every saliency map is zero everywhere, or not finite."
+    if attributor:
+        with failures.attempt("SHAP"):
+            parts["shap"], log.shap_method, notes = attributor.finish(log.per_cell)
+            log.shap_tensor = attributor.head.features
+            log.notes += notes
+    log.notes += _notes(audited, plan, mapper)
+    if unread := failures.unread:
         count = counted(len(unread), "sampled image")
-        results.problems["unread"] = f"{count} could not be explained. {unread[min(unread)]}"
-    if mapper and mapper.blank and "saliency" not in results.parts:
-        results.problems["blank"] = "Every saliency map is zero everywhere, or not finite."
+        failures.problems["unread"] = f"{count} could not be explained. {unread[min(unread)]}"
+    return parts
 
 
-def _notes(
-    album: AuditImages, plan: Plan, mapper: Mapper | None, saliency: Arrays
-) -> Iterator[str]:
-    labels = album.evidence.predictions.y_true
+def _notes(audited: AuditImages, plan: Plan, mapper: Mapper | None) -> Iterator[str]:
+    labels = audited.evidence.predictions.y_true
     sampled, present = len(np.unique(labels[plan.sample])), len(np.unique(labels))
     if sampled < present:
         yield f"The sample covers {sampled:,} of the {present:,} classes, drawn at random."
-    automatic = int(
-        np.sum(saliency.get("source", np.zeros(0)) == REGION_SOURCES.index("automatic"))
-    )
-    if automatic:
-        yield (
-            f"The objects of {counted(automatic, 'image')} were found automatically, which is "
-            "rough. Boxes or masks in metadata.csv make the figures on backgrounds trustworthy."
+    if mapper is None:
+        return
+    sources = [REGION_SOURCES[each.source] for each in mapper.saliency.values()]
+    if automatic := sources.count("automatic"):
+        yield Remark(
+            f"In {counted(automatic, 'image')}, the object is taken to be a central box.",
+            "Boxes or masks in metadata.csv make the figures on backgrounds trustworthy.",
         )
-    if mapper and mapper.blank and saliency:
+    if mapper.blank and mapper.saliency:
         yield f"The saliency of {counted(len(mapper.blank), 'image')} is blank, and is left out."
-    if mapper and mapper.disputed:
+    if mapper.disputed:
         yield (
             "Saliency and SHAP come from the model without its rounding, which predicts another "
             f"class for {len(mapper.disputed):,} of {counted(len(plan.scored), 'image')}."

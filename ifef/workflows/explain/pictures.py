@@ -7,6 +7,7 @@ import numpy as np
 from ifef.core.arrays import Pixels
 from ifef.core.errors import describe
 from ifef.core.evidence.evidence import Evidence, Picture
+from ifef.core.evidence.measurements import ExplanationLog
 from ifef.core.evidence.predictions import NO_PREDICTION
 from ifef.core.formatting import counted
 from ifef.core.parallel import available_cores, in_threads, slices
@@ -14,13 +15,17 @@ from ifef.core.progress import log, track
 from ifef.core.storage.cache import cache_key, open_cache
 from ifef.core.storage.digests import source_digest
 from ifef.data.images.decode import UnreadableImageError
-from ifef.data.images.thumbnails import PHOTO_SIDE, draw_heat, encode_jpeg, thumbnail
-from ifef.workflows.explain.photos import AuditImages, explainer_of
+from ifef.data.images.thumbnails import (
+    MOST_PICTURES,
+    PHOTO_SIDE,
+    TOTAL_BYTES,
+    draw_heat,
+    encode_jpeg,
+    thumbnail,
+)
+from ifef.workflows.explain.images import AuditImages, explainer_of
 from ifef.workflows.scoring import ModelOnDataset
 
-_TOTAL_BYTES = 2_700_000
-"""For all pictures together. A page holds them a third larger, and must stay under 5 MB."""
-MOST_PICTURES = 300
 _MOST_OVERLAYS, _MOST_OCCLUDED = 48, 24
 """Each overlay runs the model once, or 50 times by occlusion, so only the first rows get one."""
 
@@ -32,16 +37,16 @@ def take_pictures(
 
     An overlay is for the predicted class. A picture that cannot be made is left out with a warning.
     """
-    album, rows = AuditImages(subject, evidence), list(dict.fromkeys(map(int, rows)))
+    audited, rows = AuditImages(subject, evidence), list(dict.fromkeys(map(int, rows)))
     rows = rows[:MOST_PICTURES]
-    settings = evidence.explanations.settings if evidence.explanations else {}
+    how = evidence.explanations.log if evidence.explanations else ExplanationLog()
     table, classifier = evidence.predictions, subject.classifier
     drawn = [row for row in rows if overlays and table.y_pred[row] != NO_PREDICTION]
-    occluded = settings.get("saliency_method") == "occlusion"
+    occluded = how.saliency_method == "occlusion"
     drawn = drawn[: _MOST_OCCLUDED if occluded else _MOST_OVERLAYS]
-    limit = _TOTAL_BYTES // max(1, len(rows) + len(drawn))
-    way = (overlays and source_digest(), settings.get("overlay_method"), limit)
-    prefix = cache_key("overlay", album.model_key(), way)
+    limit = TOTAL_BYTES // max(1, len(rows) + len(drawn))
+    way = (overlays and source_digest(), how.overlay_method, limit)
+    prefix = cache_key("overlay", audited.model_key(), way)
     digests = table.digests if table.digests is not None else np.zeros(len(table), np.uint64)
     keys = {row: prefix + digests[row].tobytes() for row in drawn}
     failures: dict[int, str] = {}
@@ -52,7 +57,7 @@ def take_pictures(
         heat = None
         try:
             if missing:
-                heat = explainer_of(subject, settings.get("feature_tensor")).open_overlays()
+                heat = explainer_of(subject, how.feature_tensor).open_overlays()
         except Exception as error:
             failures = dict.fromkeys(missing, describe(error))
 
@@ -61,7 +66,7 @@ def take_pictures(
             views: dict[int, Pixels] = {}
             for row in rows[piece]:
                 try:
-                    image = album.image(row, rough=row not in missing)
+                    image = audited.image(row, rough=row not in missing)
                 except UnreadableImageError as error:
                     failures[row] = describe(error)
                     continue

@@ -28,7 +28,7 @@ def audit(labels, dark, right=None, *, people=None, **parts):
     arrays = {
         f"{part}.{name}": array
         for part, named in parts.items()
-        for name, array in {"rows": np.arange(len(labels)), **named}.items()
+        for name, array in {"rows": np.arange(len(labels)), "doses": np.ones(1), **named}.items()
     }
     predictions = Predictions(
         classes=tuple(f"c{k}" for k in range(count)),

@@ -105,7 +105,7 @@ def test_a_part_that_cannot_be_summarised_is_reported_beside_the_others():
     found = summarise(audit(LABELS, DARK, saliency=maps, shap={"rows": np.array([N])}))
 
     assert (found.status, found.shap, found.saliency.overall.n) == ("partial", None, N)
-    assert found.problems[0].startswith("Summarising SHAP values failed. IndexError")
+    assert found.problems[0].startswith("Summarising SHAP values failed. KeyError")
 
 
 @pytest.mark.filterwarnings("error")

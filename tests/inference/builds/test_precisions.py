@@ -8,9 +8,8 @@ from onnx.reference import ReferenceEvaluator
 from scipy.special import softmax
 
 from ifef.core.errors import InputError
-from ifef.inference.builds.converting import converting
+from ifef.inference.builds.converting import converting, to_fp16
 from ifef.inference.builds.folding import fold
-from ifef.inference.builds.half import to_fp16
 from ifef.inference.builds.int8 import MOST_DRIFT, to_int8
 from ifef.inference.builds.quantiser import Quantiser
 from ifef.inference.model.precision import stored_precision

@@ -12,7 +12,7 @@ from PIL import Image
 
 from ifef.audit.explanations.summary import summarise
 from ifef.core.errors import InputError
-from ifef.core.evidence.measurements import Measurements
+from ifef.core.evidence.measurements import EditPart, Measurements, SaliencyPart
 from ifef.data.images.edits import brighten
 from ifef.data.scenes import CLASSES, write_scenes
 from ifef.inference.runtime.sessions import Session
@@ -78,15 +78,15 @@ def test_the_default_audit_explains_and_the_gate_rebuilds_it(run, demo_model, fe
 
 def test_an_edited_photo_gets_the_models_own_answer(demo_model, few):
     subject, evidence = opened(demo_model, few)
-    part = explain(subject, evidence).part("brighten")
+    part = explain(subject, evidence).part("brighten", EditPart)
     classifier = subject.classifier
 
-    views = [classifier.resize(subject.dataset.image(row)) for row in part["rows"]]
+    views = [classifier.resize(subject.dataset.image(row)) for row in part.rows]
 
-    assert set(evidence.predictions.attributes["lighting"].values()[part["rows"]]) == {"low"}
-    for column, gain in enumerate(part["doses"]):
+    assert set(evidence.predictions.attributes["lighting"].values()[part.rows]) == {"low"}
+    for column, gain in enumerate(part.doses):
         said = classifier.predict([brighten(view, gain) for view in views]).argmax(axis=1)
-        assert np.array_equal(part["predictions"][:, column], said)
+        assert np.array_equal(part.predictions[:, column], said)
 
 
 def test_the_seed_decides_everything(demo_model, few):
@@ -121,13 +121,20 @@ def test_a_repeated_audit_runs_no_model_until_a_box_changes(demo_model, own, mon
     assert audit()[0].arrays["saliency.areas"][:, 0].max() < 0.05
 
 
-def test_without_boxes_the_object_is_estimated_and_the_report_says_so(demo_model, own):
+def test_without_boxes_the_object_is_a_central_box_and_the_report_says_so(demo_model, own):
     (own / "metadata.csv").unlink()
 
     found = summarise(explained(demo_model, own, per_cell=1))
 
     assert found.saliency.regions == {"automatic": 20}
-    assert any("found automatically" in note for note in found.notes)
+    assert found.saliency.overall.on_background.area.value == pytest.approx(0.44, abs=0.01)
+    assert any("central box" in note for note in found.notes)
+
+
+def test_the_transition_straddles_the_outline():
+    mask = np.tile(np.arange(100) < 50, (100, 1))
+
+    assert maps.regions(mask)[0].tolist() == [0] * 48 + [1] * 4 + [2] * 48
 
 
 def test_a_bug_in_one_part_is_reported_and_spares_the_others(demo_model, few, monkeypatch):
@@ -170,10 +177,11 @@ def test_rows_follow_the_table_when_the_audit_skipped_a_file(demo_model, own, fe
     next(iter(sorted((own / CLASSES[0]).iterdir()))).write_bytes(b"not an image")
 
     shorter, whole = (
-        explained(demo_model, each).explanations.part("saliency") for each in (own, few)
+        explained(demo_model, each).explanations.part("saliency", SaliencyPart)
+        for each in (own, few)
     )
 
-    by_row = [part["shares"][np.argsort(part["rows"])] for part in (shorter, whole)]
+    by_row = [part.shares[np.argsort(part.rows)] for part in (shorter, whole)]
     np.testing.assert_allclose(by_row[0], by_row[1][1:], atol=1e-6)
 
 
@@ -251,7 +259,7 @@ def test_measurements_survive_storage_and_refuse_damage_or_a_later_format(tmp_pa
     path.write_bytes(measured.to_bytes())
 
     read = Measurements.read(path)
-    assert (read.settings, list(read.part("a"))) == (measured.settings, ["rows"])
+    assert (read.log.notes, read.part("b", EditPart)) == (["é"], None)
     assert same(read, measured)
 
     for content in (b"", b"text", measured.to_bytes()[:-30]):

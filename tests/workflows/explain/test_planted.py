@@ -9,6 +9,7 @@ from PIL import Image
 
 from ifef.audit.explanations.findings import explanation_findings
 from ifef.audit.explanations.summary import summarise
+from ifef.core.evidence.measurements import SaliencyPart
 from ifef.data.scenes import CLASSES, draw_scene
 from ifef.inference.graphs.graph import Graph
 from tests.workflows.explain.auditing import explained
@@ -133,11 +134,13 @@ def test_only_the_shortcut_is_said_to_need_its_background(audits):
 
 
 def test_randomising_the_weights_destroys_the_map(audits):
-    trained, random = (audits[name].explanations.part("saliency") for name in ("honest", "random"))
-    pairs = zip(trained["maps"].astype(float), random["maps"].astype(float), strict=True)
+    trained, random = (
+        audits[name].explanations.part("saliency", SaliencyPart) for name in ("honest", "random")
+    )
+    pairs = zip(trained.maps.astype(float), random.maps.astype(float), strict=True)
     correlation = np.mean([np.corrcoef(a.ravel(), b.ravel())[0, 1] for a, b in pairs])
-    lift = [part["shares"][:, :2].sum() / part["areas"][:, :2].sum() for part in (trained, random)]
+    lift = [part.shares[:, :2].sum() / part.areas[:, :2].sum() for part in (trained, random)]
 
-    assert np.array_equal(trained["rows"], random["rows"])
+    assert np.array_equal(trained.rows, random.rows)
     assert abs(correlation) < 0.3
     assert lift[0] > 1.5 > 1.2 > lift[1]

@@ -13,7 +13,6 @@ from ifef.core.storage.cache import cache_key
 from ifef.core.storage.digests import digest
 from ifef.data.attributes.image_stats import VIEW
 from ifef.data.images.decode import UnreadableImageError, decode_photo
-from ifef.data.images.segmentation import segment
 from ifef.inference.saliency.explainer import Explainer, open_explainer
 from ifef.inference.scoring.pipeline import runner_key
 from ifef.workflows.scoring import ModelOnDataset
@@ -36,15 +35,10 @@ class MaskedImage:
 
     row: int
     view: Pixels
-    given: Bools | None
-    """The user's mask or box."""
+    mask: Bools
+    """Where the object is."""
     source: int
     """Where the mask came from, as an index into ``REGION_SOURCES``."""
-
-    @cached_property
-    def mask(self) -> Bools:
-        """Where the object is. It is estimated only if a stage asks."""
-        return segment(self.view) if self.given is None else self.given
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +71,8 @@ class AuditImages:
         fast = rough or self.subject.options.run.fast_decode
         return decode_photo(payload, at_least=least if fast else None).pixels
 
-    def specimen(self, row: int) -> MaskedImage:
-        """Return a photo as the model sees it, with its mask or box."""
+    def masked(self, row: int) -> MaskedImage:
+        """Return a photo as the model sees it, with its mask, its box or else the central half."""
         dataset, classifier = self.subject.dataset, self.subject.classifier
         image, place = self.image(row), int(self.places[row])
         view = classifier.resize(image)
@@ -87,7 +81,9 @@ class AuditImages:
         height, width = (max(1, round(side * shrink)) for side in image.shape[:2])
         region = dataset.region(place, (height, width))
         if region is None:
-            return MaskedImage(row, view, None, REGION_SOURCES.index("automatic"))
+            down, across = (np.abs(np.linspace(-1, 1, side)) for side in classifier.size)
+            centre = np.maximum.outer(down, across) <= np.sqrt(0.5)
+            return MaskedImage(row, view, centre, REGION_SOURCES.index("automatic"))
         source = REGION_SOURCES.index("mask" if dataset.has_mask(place) else "box")
         return MaskedImage(
             row, view, classifier.recipe.resize_mask(region, classifier.size), source
