@@ -38,8 +38,7 @@ class Categorical:
         """
         texts = level_names(["" if value is None else str(value) for value in values])
         levels = sorted(set(texts), key=lambda level: (level == MISSING, level))
-        index = {level: code for code, level in enumerate(levels)}
-        return cls(np.array([index[text] for text in texts], dtype=np.int32), tuple(levels))
+        return cls(np.arange(len(texts)), ()).recoded(texts, levels)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -51,6 +50,12 @@ class Categorical:
     def has(self, level: str) -> Bools:
         """Return which rows have a level. None has one that the column lacks."""
         return np.asarray(self.codes == (*self.levels, level).index(level))
+
+    def recoded(self, names: Sequence[str], levels: Sequence[str]) -> "Categorical":
+        """Return the column with its levels renamed to ``names``, in the order of ``levels``."""
+        code_of = {level: code for code, level in enumerate(levels)}
+        codes = np.array([code_of[name] for name in names], dtype=np.int32)
+        return Categorical(codes[self.codes], tuple(levels))
 
     def take(self, rows: Ints | Bools) -> "Categorical":
         """Return the chosen rows, with the same levels."""
@@ -85,17 +90,6 @@ def cut_at(scores: Floats, edges: Sequence[float]) -> Categorical:
     codes = np.full(len(scores), len(levels), dtype=np.int32)
     codes[known] = np.searchsorted(edges, scores[known].astype(np.float64), side="right")
     return Categorical(codes, tuple(levels if known.all() else [*levels, MISSING]), tuple(edges))
-
-
-def bin_edges(levels: Sequence[str]) -> tuple[float, ...]:
-    """Return where ``bin_scores`` cut, from its levels, so that new numbers can be cut alike.
-
-    >>> bin_edges(["< 3", "3 to < 5.5", "≥ 5.5", "missing"])
-    (3.0, 5.5)
-    """
-    # Every bin but the first is named from its lower edge.
-    bins = (level for level in levels[1:] if level != MISSING)
-    return tuple(float(level.removeprefix("≥ ").split()[0]) for level in bins)
 
 
 def number_texts(numbers: Floats) -> list[str]:

@@ -27,26 +27,26 @@ def read_class_map(path: str | Path) -> dict[str, str]:
     spelling: dict[str, str] = {}
     for output, written in pairs:
         if not output or not written:
-            raise InputError(f"{path} gives {output or written!r} no partner.", f"{_REMEDY}")
+            raise InputError(f"{path} gives {output or written!r} no partner.", _REMEDY)
         label = spelling.setdefault(normalise_name(written), written)
         if mapping.setdefault(output, label) != label:
             raise InputError(
                 f"{path} maps {output!r} to both {mapping[output]!r} and {label!r}.", "Keep one."
             )
     if not mapping:
-        raise InputError(f"{path} maps nothing.", f"{_REMEDY}")
+        raise InputError(f"{path} maps nothing.", _REMEDY)
     return mapping
 
 
 def _nested_pairs(text: str, path: str | Path) -> list[tuple[str, str]]:
     plain = parse_yaml(text, source=path)
     if not isinstance(plain, dict):
-        raise InputError(f"{path} is not a map.", f"{_REMEDY}")
+        raise InputError(f"{path} is not a map.", _REMEDY)
     pairs = []
     for key, value in plain.items():
         items = value if isinstance(value, list) else [value]
         if not all(type(item) in (str, int) for item in items):
-            raise InputError(f"{path} gives {key!r} the value {value!r:.60}.", f"{_REMEDY}")
+            raise InputError(f"{path} gives {key!r} the value {value!r:.60}.", _REMEDY)
         named = [(str(key).strip(), str(item).strip()) for item in items]
         pairs += [pair[::-1] for pair in named] if isinstance(value, list) else named
     return pairs

@@ -110,7 +110,7 @@ def _vectors(table: Table, name: str | None, taken: set[str | None]) -> Floats:
         if len(found) != 1:
             several = f"several sets of numbered columns ({listing(c[0] for c in found.values())})"
             wanted = f"no embeddings named {name!r}" if name else "no embeddings"
-            raise InputError(f"{table.source} has {several if found else wanted}.", f"{_LAYOUT}")
+            raise InputError(f"{table.source} has {several if found else wanted}.", _LAYOUT)
         ordered = sorted(*found.values(), key=natural_key)
         vectors = np.column_stack([table.numbers(each, allow_missing=False) for each in ordered])
     broken = ~np.isfinite(vectors).all(axis=1)
@@ -120,7 +120,7 @@ def _vectors(table: Table, name: str | None, taken: set[str | None]) -> Floats:
             "Mend the row, or remove it.",
         )
     if vectors.shape[1] < 2:
-        raise InputError(f"The embeddings of {table.source} have under two numbers.", f"{_LAYOUT}")
+        raise InputError(f"The embeddings of {table.source} have under two numbers.", _LAYOUT)
     return vectors
 
 

@@ -9,6 +9,7 @@ from ifef.core.arrays import Floats, Ints
 from ifef.core.errors import InputError
 from ifef.core.evidence.predictions import NO_PREDICTION, predicted_classes
 from ifef.core.formatting import counted, listing
+from ifef.core.remarks import Remark
 from ifef.data.names import one_spelling
 from ifef.data.predictions import probabilities as scoring
 from ifef.data.predictions.classes import (
@@ -136,9 +137,8 @@ def read_outcomes(
         # The model's own confidence would be found as the cause of every error.
         outcomes.columns += named.values()
     if len(outcomes.classes) == 2 and not is_conventional_pair(outcomes.classes) and not classes:
-        notes.append(
-            f"The positive class is {outcomes.classes[1]}. To change it, name it last in --classes."
-        )
+        lead = f"The positive class is {outcomes.classes[1]}."
+        notes.append(Remark(lead, "To change it, name it last in --classes."))
     return outcomes
 
 
@@ -202,10 +202,8 @@ def _encode(
 def _add_class_scores(outcomes: Outcomes, values: Floats) -> None:
     outcomes.probabilities = scoring.as_probabilities(values, outcomes.notes)
     if outcomes.probabilities is None and np.isfinite(values).any():
-        outcomes.warnings.append(
-            "The class scores do not sum to 1 in every row, so nothing that needs probabilities "
-            "is measured. If they are logits, apply a softmax."
-        )
+        lead = "The class scores do not sum to 1 in every row, so no probability is measured."
+        outcomes.warnings.append(Remark(lead, "If they are logits, apply a softmax."))
     likeliest = predicted_classes(
         values if outcomes.probabilities is None else outcomes.probabilities
     )
@@ -219,9 +217,9 @@ def _add_class_scores(outcomes: Outcomes, values: Floats) -> None:
     if differing:
         # With two classes, a threshold other than a half is ordinary.
         usual = len(outcomes.classes) == 2 and 2 * differing < len(values)
+        lead = f"In {counted(differing, 'row')} the prediction does not have the highest score."
         (outcomes.notes if usual else outcomes.warnings).append(
-            f"In {counted(differing, 'row')} the prediction is not the class with the highest "
-            "score. The prediction is used."
+            Remark(lead, "The prediction is used.")
         )
 
 

@@ -16,6 +16,7 @@ from ifef.core.evidence.evidence import Evidence, Run, Skipped
 from ifef.core.evidence.parquet import PREDICTIONS_FORMAT
 from ifef.core.evidence.predictions import AUDIT_COLUMNS, NO_PREDICTION, Predictions
 from ifef.core.formatting import counted, listing
+from ifef.core.remarks import Remark
 from ifef.core.storage.records import check_format
 from ifef.data.attributes.levels import DEFAULT_BY, LEVELS, SCORE_OF, cut_scores
 from ifef.data.classes.lists import read_classes
@@ -140,9 +141,7 @@ def _stored_layout(table: Table) -> tuple[tuple[str, ...] | None, dict[str, list
     classes, levels = plain.get("classes"), plain.get("attributes", {})
     lists = [classes, *levels.values()] if isinstance(levels, dict) else [None]
     if not all(isinstance(x, list) and all(isinstance(name, str) for name in x) for x in lists):
-        raise InputError(
-            f"The classes and levels stored in {table.source} are damaged.", f"{remedy}"
-        )
+        raise InputError(f"The classes and levels stored in {table.source} are damaged.", remedy)
     return tuple(classes), levels
 
 
@@ -193,10 +192,7 @@ def _read_attributes(
 
 
 def _in_order(column: Categorical, first: Sequence[str]) -> Categorical:
-    levels = list(dict.fromkeys([*first, *column.levels]))
-    code_of = {level: code for code, level in enumerate(levels)}
-    codes = np.array([code_of[level] for level in column.levels], dtype=np.int32)
-    return Categorical(codes[column.codes], tuple(levels))
+    return column.recoded(column.levels, list(dict.fromkeys([*first, *column.levels])))
 
 
 def _settle_by(by: Sequence[str] | None, predictions: Predictions, table: Table) -> tuple[str, ...]:
@@ -254,20 +250,19 @@ def _doubts(predictions: Predictions) -> list[str]:
     is_true = np.bincount(predictions.y_true, minlength=len(classes)) > 0
     never_said, never_true = classes[is_true & (said[1:] == 0)], classes[~is_true & (said[1:] > 0)]
     if len(never_said) and len(never_true) and predictions.probabilities is None:
-        doubts.append(
+        lead = (
             f"{listing(never_said, most=3)} is never predicted, and {listing(never_true, most=3)} "
-            "is never a label. If they are one class, spell them alike."
+            "is never a label."
         )
+        doubts.append(Remark(lead, "If they are one class, spell them alike."))
     elif 0 < len(never_said) <= 20 and len(classes) <= 1000:
         for name in never_said:
             if alike := difflib.get_close_matches(name, classes[said[1:] > 0], n=1, cutoff=0.85):
-                doubts.append(f"The label {name!r} is never predicted. Is it {alike[0]!r}?")
+                doubts.append(f"The label {name!r} is never predicted: is it {alike[0]!r}?")
     if predictions.files is not None:
         hashes = np.fromiter(map(hash, predictions.files), np.int64, len(predictions))
         hashes = np.sort(hashes[hashes != hash("")])
         if repeats := int(np.count_nonzero(hashes[1:] == hashes[:-1])):
-            doubts.append(
-                f"A file is named again in {counted(repeats, 'row')}. Repeats make the intervals "
-                "too narrow: keep one row for each image, or use --cluster."
-            )
+            detail = "Repeats make the intervals too narrow: keep one row, or use --cluster."
+            doubts.append(Remark(f"A file is named again in {counted(repeats, 'row')}.", detail))
     return doubts

@@ -49,7 +49,7 @@ def read_delimited(
             f"holds {'a comma, a decimal one too' if separator == ',' else repr(separator)}.",
         )
     if not dialect.headed:
-        notes.append(f"{source} has no headings. Its columns are taken as {listing(header.cells)}.")
+        notes.append(f"{source} has no headings, so its columns are {listing(header.cells)}.")
     elif dialect.titles:
         notes.append(
             f"The headings of {source} are in row {header.number}; "
@@ -78,9 +78,8 @@ def _sample(payload: bytes) -> str:
         lines = payload[:size].splitlines(keepends=True)
         if sum(bool(line.strip(b"\t;|, \r\n")) for line in lines) > 8:
             break
-    return b"".join(lines[:-1] if size < len(payload) and lines[1:] else lines).decode(
-        errors="ignore"
-    )
+    whole = lines[:-1] if size < len(payload) and lines[1:] else lines
+    return b"".join(whole).decode(errors="ignore")
 
 
 def _fit(
@@ -97,7 +96,7 @@ def _fit(
         wrong |= ~values.is_blank(column)
     fault = f"has {counted(len(columns), 'cell')} under {counted(header.span, 'heading')}"
     ragged |= dict.fromkeys(numbers[wrong].tolist(), fault)
-    columns += [pa.nulls(len(numbers), pa.string())] * (width - len(columns))
+    columns += [pa.repeat("", len(numbers)) for _ in range(len(columns), width)]
     table = pa.Table.from_arrays(columns[:width], names=header.cells)
     return (numbers[~wrong], table.filter(~wrong)) if wrong.any() else (numbers, table)
 
@@ -124,7 +123,7 @@ def _repeats_headings(arrow: Any) -> Any:
     same = np.full(len(arrow), len(named) > 1)
     for name, position in named:
         if same.any():
-            text = values.as_text(arrow.column(position))
-            same &= values.to_array(pc.starts_with(text, name), bool)
-            same &= values.to_array(pc.binary_length(text), int) == len(name.encode())
+            same &= values.to_array(pc.starts_with(arrow.column(position), name), bool)
+    for row in np.flatnonzero(same):
+        same[row] = all(arrow.column(n)[row].as_py().strip() == name for name, n in named)
     return same

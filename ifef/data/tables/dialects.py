@@ -71,7 +71,7 @@ def sniff(text: str, expect: Iterable[str] = (), *, headings: bool = True) -> Di
 def _mended(dialect: Dialect, rows: list[Row], hits: int) -> Dialect:
     """Supply the headings that a list of images lacks: that of the files, or all of them."""
     for first, row in enumerate(rows[:_MOST_TITLE_ROWS]):
-        images = [n for n, cell in enumerate(row.cells) if _IMAGE.fullmatch(cell)]
+        images = [n for n, cell in enumerate(row.cells[:20]) if _IMAGE.fullmatch(cell)]
         if images and any(map(_IMAGE.fullmatch, rows[first:][:2][-1].cells[images[0] :][:1])):
             break
     else:

@@ -88,9 +88,7 @@ def to_categorical(column: Column) -> Categorical:
     levels = [name for name in distinct if name != MISSING]
     levels.sort(key=natural_key if len(levels) <= _SORTED_BY_VALUE else None)
     levels += [MISSING] * (MISSING in distinct)
-    code_of = dict(zip(levels, range(len(levels)), strict=True))
-    codes = np.array([code_of[name] for name in names], dtype=np.int32)
-    return Categorical(codes[indices], tuple(levels))
+    return Categorical(indices, ()).recoded(names, levels)
 
 
 def to_numbers(column: Column, *, separator: str | None) -> tuple[Floats, Bools]:
@@ -184,6 +182,4 @@ def with_decimal_points(column: Categorical) -> Categorical:
         return column
     pointed = [level.replace(",", ".") for level in column.levels]
     levels = sorted(pointed, key=lambda level: (level == MISSING, natural_key(level)))
-    code_of = {level: code for code, level in enumerate(levels)}
-    codes = np.array([code_of[level] for level in pointed], dtype=np.int32)
-    return Categorical(codes[column.codes], tuple(levels))
+    return column.recoded(pointed, levels)

@@ -81,6 +81,7 @@ def audit_predictions(
         "file_column": spec.file_column,
     }
     listed = None if classes is None else read_classes(classes)
+    refuse_flags({"--where": spec.where or None}, because="to a table of predictions")
     table = open_predictions(predictions, *columns.values())
     entries = None if by is None else as_names(by)
     if data is None:

@@ -196,9 +196,9 @@ def test_lost_rows_are_listed_by_file_or_by_number():
         ("label,prediction,site a,a,Lab a,a,lab", "'Lab' and 'lab' are separate groups"),
         ("label,prediction cat,cat dog,dogs", "dog is never predicted, and dogs is never a label"),
         ("file,label,prediction x,a,a x,a,a", "named again in 1 row"),
-        ("label,prediction cat,cat cat.,cat", "'cat.' is never predicted. Is it 'cat'?"),
+        ("label,prediction cat,cat cat.,cat", "'cat.' is never predicted: is it 'cat'?"),
         ("label,prediction a, b,b", "No prediction in 1 row"),
-        ("label,prediction,p_a,p_b,p_c a,a,0.1,0.9,0", "not the class with the highest"),
+        ("label,prediction,p_a,p_b,p_c a,a,0.1,0.9,0", "not have the highest"),
     ],
 )
 def test_likely_slips_are_pointed_out(text, warning):
