@@ -27,10 +27,8 @@ def read_payload(path: str | Path, *, limit: int = MAX_TEXT_BYTES) -> bytes:
     """Return a file's bytes, gunzipped if they are gzip. A pipe is read too."""
     try:
         file = Path(path).expanduser()
-        if file.stat().st_size > limit:
-            raise _too_large(path, limit)
         with file.open("rb") as stream:
-            payload = stream.read() if file.is_file() else _read_up_to(stream, path, limit)
+            payload = _read_up_to(stream, path, limit, known=file.stat().st_size)
     except IsADirectoryError as error:
         raise InputError(f"{path} is a folder.", "Name a file.") from error
     except (OSError, ValueError, RuntimeError) as error:
@@ -52,18 +50,14 @@ def gunzip(payload: bytes, *, source: object, limit: int) -> bytes:
         ) from error
 
 
-def _read_up_to(stream: Any, source: object, limit: int) -> bytes:
+def _read_up_to(stream: Any, source: object, limit: int, *, known: int = 0) -> bytes:
     chunks, size = [], 0
-    while chunk := stream.read(1 << 24):
-        size += len(chunk)
-        if size > limit:
-            raise _too_large(source, limit)
-        chunks.append(chunk)
-    return b"".join(chunks)
-
-
-def _too_large(source: object, limit: int) -> InputError:
-    return InputError(
+    while max(size, known) <= limit:
+        chunks.append(stream.read(max(known - size, 1 << 20)))
+        if not chunks[-1]:
+            return b"".join(chunks[:-1])
+        size += len(chunks[-1])
+    raise InputError(
         f"{source} is larger than {size_name(limit)}, the limit for such a file.",
         "Check that it is the file you meant, or make it smaller.",
     )

@@ -1,5 +1,6 @@
 """Lists of class names, as people keep them."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,16 +42,10 @@ def read_classes(spec: str | Path | Sequence[str]) -> tuple[str, ...]:
     """
     if not isinstance(spec, str | Path):
         return _checked([str(name).strip() for name in spec], "The class list")
-    if isinstance(spec, Path) or _exists(spec) or _FILE_LIKE.fullmatch(spec.strip()):
+    exists = os.path.exists(os.path.expanduser(spec))  # noqa: PTH110, PTH111 - these never raise
+    if exists or isinstance(spec, Path) or _FILE_LIKE.fullmatch(spec.strip()):
         return _checked(_parse_classes(without_comments(read_text(spec)), str(spec)), str(spec))
     return _checked(_parse_classes(spec, "--classes"), "--classes")
-
-
-def _exists(spec: str) -> bool:
-    try:
-        return bool(spec) and Path(spec).expanduser().exists()
-    except (OSError, ValueError, RuntimeError):
-        return False
 
 
 def _checked(names: list[str], source: str) -> tuple[str, ...]:
@@ -122,9 +117,9 @@ def _from_entries(entries: list[dict[Any, Any]], source: str) -> list[str]:
         return worded, key in _NAME_HEADINGS, key in HEADINGS, key.isdecimal() and int(key)
 
     chosen = max(fields, key=merit)
-    for key, cells in fields.items():
-        if key != chosen and all(map(str.isdecimal, cells)) and min(map(int, cells)) <= 1:
-            return _in_order(list(zip(map(int, cells), fields[chosen], strict=True)), source)
+    numbers = next((x for k, x in fields.items() if k != chosen and "".join(x).isdecimal()), [""])
+    if all(numbers) and min(map(int, numbers)) <= 1:
+        return _in_order(list(zip(map(int, numbers), fields[chosen], strict=True)), source)
     return fields[chosen]
 
 

@@ -1,5 +1,6 @@
 """Reading CSV and its relatives into columns under their headings."""
 
+from itertools import takewhile
 from statistics import mode
 from typing import Any
 
@@ -56,9 +57,12 @@ def read_delimited(
             f"{counted(len(dialect.titles), 'row')} of text above them went unread."
         )
     arrow = pa.concat_tables(each for _, each in fitted)
-    kept = np.flatnonzero(~_repeats_headings(arrow))
-    if len(kept) < len(arrow):
-        notes.append(f"{source} repeats its headings in {counted(len(arrow) - len(kept), 'row')}.")
+    repeats, empty = _repeats_headings(arrow), np.ones(len(arrow), dtype=bool)
+    if repeats.any():
+        notes.append(f"{source} repeats its headings in {counted(int(repeats.sum()), 'row')}.")
+    for column in takewhile(lambda _: empty.any(), arrow.columns):
+        empty &= values.is_blank(column)
+    kept = np.flatnonzero(~repeats & ~empty)
     if len(kept) < len(arrow) or len(numbers) > len(fitted[0][0]):
         kept = kept[np.argsort(numbers[kept])]
         arrow, numbers = arrow.take(kept), numbers[kept]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ifef.core.errors import InputError
-from ifef.core.formatting import listing
+from ifef.core.formatting import listing, stored_text
 from ifef.data.limits import MAX_TABLE_BYTES, size_name
 from ifef.data.tables import values
 from ifef.data.tables.delimited import read_delimited
@@ -38,8 +38,6 @@ def read_table(
     then it is listed in ``Table.skipped``. Empty rows are dropped. Without ``headings``, the
     columns are ``column 1``, ``column 2`` and so on.
     """
-    if _is_parquet_file(path):
-        return _read_columnar(str(Path(path).expanduser()), str(path))
     payload = read_payload(path, limit=MAX_TABLE_BYTES)
     return parse_table(
         payload, source=str(path), expect=expect, skip_ragged=skip_ragged, headings=headings
@@ -71,7 +69,7 @@ def parse_table(
         cells = read_delimited(
             payload, source=source, expect=(*expect,), skip_ragged=skip_ragged, headings=headings
         )
-        table = _without_empty_rows(_checked(cells))
+        table = _checked(cells)
     note = f"{source} is not UTF-8, so it was read as Windows-1252."
     return replace(table, notes=(*table.notes, note)) if encoding == "cp1252" else table
 
@@ -118,38 +116,21 @@ def _to_column(name: object, column: Any) -> values.Column:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         # Cells of mixed types. NaN is the one value that differs from itself.
-        cells = (None if cell is None or cell != cell else str(cell) for cell in _scalars(column))
-        encoded = [cell and cell.encode(errors="backslashreplace") for cell in cells]
-        return pa.array(encoded, pa.large_string())
+        cells = (x if isinstance(x, float | np.generic | None) else str(x) for x in column)
+        texts = [b"" if x is None or x != x else stored_text(str(x)) for x in cells]
+        return pa.array(texts, pa.large_string())
 
 
-def _scalars(column: Iterable[Any]) -> Iterable[Any]:
-    plain = str | int | float | np.generic | None
-    return (cell if isinstance(cell, plain) else str(cell) for cell in column)
-
-
-def _is_parquet_file(path: str | Path) -> bool:
-    try:
-        file = Path(path).expanduser()
-        if not file.is_file():
-            return False
-        with file.open("rb") as stream:
-            return stream.read(5) == b"PAR1\x15"
-    except (OSError, ValueError, RuntimeError):
-        return False
-
-
-def _read_columnar(content: str | bytes, source: str) -> Table:
+def _read_columnar(payload: bytes, source: str) -> Table:
     import pyarrow.parquet
 
     try:
-        with pa.OSFile(content) if isinstance(content, str) else pa.BufferReader(content) as stream:
-            if content[:6] == b"ARROW1":
-                table = pa.ipc.open_file(stream).read_all()
-            else:
-                file = pyarrow.parquet.ParquetFile(stream)
-                _check_size(file.metadata, source)
-                table = file.read()
+        if payload.startswith(b"ARROW1"):
+            table = pa.ipc.open_file(pa.BufferReader(payload)).read_all()
+        else:
+            file = pyarrow.parquet.ParquetFile(pa.BufferReader(payload))
+            _check_size(file.metadata, source)
+            table = file.read()
         table.validate(full=True)
         return _from_arrow(table, source)
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -192,7 +173,7 @@ def _read_json(payload: bytes, source: str) -> Table:
             raise InputError(f"{source} row {number:,} is no object.", 'Write it as {"name": ...}.')
     names = list(dict.fromkeys(name for row in rows for name in row))
     columns = [_to_column(name, [row.get(name) for row in rows]) for name in names]
-    names = [name.encode(errors="backslashreplace").decode() for name in names]
+    names = [stored_text(name).decode() for name in names]
     return _from_arrow(pa.Table.from_arrays(columns, names=names), source)
 
 
@@ -233,12 +214,3 @@ def _checked(cells: Table) -> Table:
     metadata = cells.arrow.schema.metadata
     arrow = pa.Table.from_arrays(list(columns.values()), list(columns), metadata=metadata)
     return replace(cells, arrow=arrow, unnamed=tuple(unnamed))
-
-
-def _without_empty_rows(table: Table) -> Table:
-    empty = np.ones(len(table), dtype=bool)
-    for column in table.arrow.columns:
-        empty &= values.is_blank(column)
-        if not empty.any():
-            return table
-    return table.take(~empty)
