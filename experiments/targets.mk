@@ -43,3 +43,11 @@ league: install-dev
 		--methods baseline,bwa-adaptive:pressure=0:fill=0,bwa-adaptive:fill=0,bwa-adaptive
 	$(ON_DATA) --seeds 42,123 --methods baseline,bwa-adaptive --no-explain \
 		--out "$(RESULTS)/league-test"
+
+# The rates of docs/gate.md. It fails if one is outside its goal.
+GATE_RUNS ?= 1000
+
+.PHONY: gate-rates
+
+gate-rates: install-dev
+	$(BIN)/python -m experiments.gate_rates --runs $(GATE_RUNS)

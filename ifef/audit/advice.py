@@ -1,90 +1,154 @@
-"""What to do next, given a verdict and the findings."""
+"""Whether to ship, and what to do next, given a verdict and the findings."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ifef.audit.cells.counts import FEW_IMAGES, CellCounts
-from ifef.audit.cells.groups import cell_name, group_name
+from ifef.audit.cells.counts import CellCounts
+from ifef.audit.cells.groups import cell_name, plain_name
+from ifef.audit.cells.values import Disparity
 from ifef.audit.findings.finding import Finding
-from ifef.audit.gate.verdict import Judgement, too_many_skipped
+from ifef.audit.gate.metrics import METRICS
+from ifef.audit.gate.verdict import Decision, Judgement
 from ifef.core.evidence.evidence import Evidence
-from ifef.core.formatting import counted, percent
+from ifef.core.formatting import counted
+from ifef.core.remarks import Remark
 
-_ABOVE_GUESSING = 0.05
-"""A model whose balanced accuracy is within this of 1 / classes has learned next to nothing."""
+Action: TypeAlias = Literal["ship", "hold", "do not ship"]
+
+ACTIONS: dict[str, Action] = {"pass": "ship", "inconclusive": "hold", "fail": "do not ship"}
+_FEWEST_TO_REFIT = 60
+_CELLS_NAMED = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    """What every report opens with."""
+
+    action: Action
+    affected: Disparity | None
+    """What fails or holds the gate; failing that, the surest weakness; None if none is proven."""
+    reason: str
+    cause: str | None
+    """The likely cause, where the explanations found one."""
+    next_step: str
+    command: str | None
+    """The command for that step, which takes the audit's folder as its argument."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToCollect:
+    """A cell that needs more images."""
+
+    class_: str
+    group: dict[str, str]
+    n: int
+    more_images: int
+
+
+class Step(NamedTuple):
+    """Something to do, and any command that does it."""
+
+    text: Remark
+    command: str | None = None
+
+
+def brief(decision: Decision, findings: Sequence[Finding], step: Step) -> Brief:
+    """Return the first things that a reader is told."""
+    affected = decision.affected or next(
+        (each.affected for each in findings if each.affected), None
+    )
+    causes = [each for each in findings if each.kind == "explanation"]
+    # What explains one class says nothing of another's weakness.
+    causes = [each for each in causes if affected and each.class_ in (None, affected.class_)]
+    return Brief(
+        action=ACTIONS[decision.verdict],
+        affected=affected,
+        reason=decision.reason,
+        cause=causes[0].text if causes else None,
+        next_step=step.text.lead,
+        command=step.command,
+    )
+
+
+def to_collect(counts: CellCounts, judgement: Judgement) -> tuple[ToCollect, ...]:
+    """List the planned images by cell, the cheapest first."""
+    more = judgement.more_images
+    return tuple(
+        ToCollect(
+            class_=counts.classes[k],
+            group=counts.group_names[g],
+            n=int(counts.n[k, g]),
+            more_images=int(more[k, g]),
+        )
+        for k, g in sorted(np.argwhere(more).tolist(), key=lambda cell: more[tuple(cell)])
+    )
 
 
 def next_steps(
     evidence: Evidence, counts: CellCounts, judgement: Judgement, findings: Sequence[Finding]
-) -> list[str]:
-    """Return a few steps, the most pressing first. The first sentence of each stands alone."""
+) -> list[Step]:
+    """Return at least one step, the most pressing first."""
     decision = judgement.decision
-    steps = []
-    if too_many_skipped(evidence):
-        steps.append("Mend or remove the skipped files, and audit again. report.json lists them.")
-    if useless := _no_better_than_guessing(counts):
-        return [*steps, useless]
-    if decision.verdict == "inconclusive":
-        steps += _collect(counts, judgement)
-    weaknesses = [finding for finding in findings if finding.kind != "explanation"]
-    if weaknesses:
-        steps.append(_mend(weaknesses[0], from_model=evidence.run.model is not None))
-    if decision.verdict == "fail" and not weaknesses:
-        steps.append("See the rule that failed, and the cells or groups that it names.")
+    if judgement.broken:
+        return [Step(Remark(judgement.broken.detail))]
+    weak = [finding for finding in findings if finding.kind != "explanation"]
+    mend = [_mend(evidence, decision.affected or weak[0].affected, weak[0])] if weak else []
     if decision.verdict == "pass":
-        steps.append("Keep this audit, and give it to later ones as --baseline to catch a drop.")
-    return steps
+        keep = "Keep this audit, and give it to later ones as --baseline to catch a drop."
+        return [Step(Remark(keep)), *mend]
+    blocking = [rule for rule in decision.rules if rule.blocks and rule.verdict == decision.verdict]
+    if all(METRICS[rule.metric].needs == "baseline" for rule in blocking):
+        step = "Keep the earlier model, and see what changed with ifef compare."
+        if decision.verdict == "inconclusive" and not decision.affected:
+            step = "Audit both models on the same images, and on more of them."
+        return [Step(Remark(step)), *mend]
+    if decision.verdict == "fail":
+        return mend or [Step(Remark("See the rule that failed, and the groups that it names."))]
+    settle = [Step(each) for each in _settle(evidence, counts, judgement)]
+    return [*settle, *mend]
 
 
-def _no_better_than_guessing(counts: CellCounts) -> str | None:
-    """Such a model is even everywhere, so it can pass, and no advice on cells applies to it."""
-    if len(counts.classes) < 2 or counts.n.sum() < FEW_IMAGES:
-        return None
-    balanced = float(np.mean(counts.hits.sum(axis=1) / counts.n.sum(axis=1)))
-    guessing = 1 / len(counts.classes)
-    if balanced > guessing + _ABOVE_GUESSING:
-        return None
-    return (
-        f"Do not rely on this model: the mean accuracy of its classes is {percent(balanced)}, and "
-        f"guessing gives {percent(guessing)}. Check the labels and the class order. A rule on "
-        "worst_cell_accuracy would fail such a model."
-    )
-
-
-def _collect(counts: CellCounts, judgement: Judgement) -> list[str]:
-    steps = []
-    more = judgement.more_images.ravel()
-    if more.any():
-        neediest = np.argsort(-more, kind="stable")[: min(3, np.count_nonzero(more))].tolist()
-        cells = ", ".join(f"{counts.name_cell(cell)} +{more[cell]:,}" for cell in neediest)
-        roughly = int(float(f"{more.sum():.2g}"))
+def _settle(evidence: Evidence, counts: CellCounts, judgement: Judgement) -> list[Remark]:
+    """Say what would turn a hold into a verdict."""
+    steps, held = [], judgement.decision.affected
+    if held and held.cut:
+        name, edge = held.cut
+        by = ",".join(f"{name}:{edge}" if each == name else each for each in evidence.by)
+        steps.append(Remark(f"Judge those rows as a group of their own: audit with --by {by}."))
+    elif cells := to_collect(counts, judgement):
+        shown = cells if len(cells) <= _CELLS_NAMED else (*cells[: _CELLS_NAMED - 1], cells[-1])
+        names = [f"{cell_name(each.class_, each.group)} +{each.more_images:,}" for each in shown]
+        names[-1] = "and so on up to " * (len(shown) < len(cells)) + names[-1]
+        roughly = int(float(f"{judgement.more_images.sum():.2g}"))
         steps.append(
-            f"About {counted(roughly, 'more labelled image')} would probably settle it. "
-            f"That is in {counted(np.count_nonzero(more), 'cell')}, if the accuracies so far "
-            f"hold. Most needed: {cells}."
+            Remark(
+                f"About {counted(roughly, 'more labelled image')} would probably settle it.",
+                f"In {counted(len(cells), 'cell')}, the cheapest first: {', '.join(names)}.",
+            )
         )
     if (~judgement.exempt & (counts.n == 0)).any():
         steps.append(
-            "Fill the empty cells, which are never cleared. Or exempt in a policy those that "
-            "cannot occur, or name fewer attributes in --by."
+            Remark(
+                "Add images where a class has none in a group.",
+                "Or exempt in a policy those that cannot occur, or name fewer attributes in --by.",
+            )
         )
-    return steps
+    return steps or [Remark("See the rule that is undecided, and add images of what it names.")]
 
 
-def _mend(finding: Finding, *, from_model: bool) -> str:
-    """Point to the remedy for the worst finding. docs/mitigation.md has the evidence for each."""
-    retrain = " Or retrain with ifef train --method bwa-adaptive, and check with ifef compare."
-    if finding.kind == "class":
-        check = f"Check the labels of {finding.class_}, then add training examples of it."
-        return check + retrain * from_model
-    if not from_model:
-        return (
-            "Add training rows like those of the first finding. Short of retraining, ifef mitigate "
-            "measures whether a post-processor helps."
-        )
-    if finding.kind == "slice":
-        return "Look at the mistakes behind the first finding, and add training images like them."
-    if finding.class_ is None:
-        return f"Add training images with {group_name(finding.group)}.{retrain}"
-    return f"Add training images of {cell_name(finding.class_, finding.group)}.{retrain}"
+def _mend(evidence: Evidence, affected: Disparity | None, finding: Finding) -> Step:
+    """Point to the remedy for the worst weakness."""
+    if affected is None:
+        name = plain_name(finding.class_, {})
+        return Step(Remark(f"Check the labels of {name}, then add training examples of it."))
+    who = affected.who[0].lower() + affected.who[1:]
+    examples = f"training examples {'of ' * (affected.class_ is not None)}{who}"
+    if evidence.run.model and evidence.by and len(evidence.predictions) >= _FEWEST_TO_REFIT:
+        lead = "Fit a new head, and test it on unseen images, with ifef mitigate."
+        detail = f"Give it --train DIR if you have the training images. Or add {examples}."
+        return Step(Remark(lead, detail), "ifef mitigate")
+    detail = "Short of retraining, ifef mitigate measures whether a post-processor helps."
+    return Step(Remark(f"Add {examples}.", detail))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ifef.audit.advice import next_steps
+from ifef.audit.advice import Brief, ToCollect, brief, next_steps, to_collect
 from ifef.audit.cells.counts import CellCounts, count_evidence
 from ifef.audit.cells.gaps import Gap
 from ifef.audit.cells.null_gaps import measure_gaps
@@ -16,12 +16,16 @@ from ifef.audit.cells.rates import (
     ClassRates,
     GroupRates,
     Overall,
+    ViewRates,
     cell_rates,
     class_rates,
     group_rates,
     overall_rates,
+    view_rates,
 )
-from ifef.audit.compare.comparison import Comparison, Paired, compare_paired
+from ifef.audit.cells.views import count_views
+from ifef.audit.compare.comparison import Comparison, compare_paired
+from ifef.audit.compare.paired import Paired
 from ifef.audit.diagnostics.calibration import Reliability, reliability
 from ifef.audit.diagnostics.confounding import Correlation, confounding, share_against_accuracy
 from ifef.audit.diagnostics.coverage import Coverage, measure_coverage
@@ -38,7 +42,7 @@ from ifef.audit.explanations.result import Explanations
 from ifef.audit.explanations.summary import summarise
 from ifef.audit.findings.finding import Finding
 from ifef.audit.findings.weaknesses import find_weaknesses, ranked
-from ifef.audit.gate.metrics import MetricInputs
+from ifef.audit.gate.metrics import METRICS, MetricInputs
 from ifef.audit.gate.policy import DEFAULT_POLICY, Policy
 from ifef.audit.gate.verdict import Decision, Verdict, judge
 from ifef.audit.notions.measure import measure_notions
@@ -47,7 +51,9 @@ from ifef.audit.search.discovery import find_slices
 from ifef.audit.search.slices import Found, Search, Slice, slice_findings
 from ifef.core.evidence.evidence import Evidence, Run, Skipped
 from ifef.core.formatting import listing
+from ifef.core.remarks import Remark
 from ifef.core.storage.records import to_plain
+from ifef.stats.intervals import ALPHA
 
 REPORT_FORMAT = 1
 
@@ -82,10 +88,13 @@ class Report:
 
     format: int = REPORT_FORMAT
     verdict: Verdict
+    brief: Brief
     decision: Decision
     findings: tuple[Finding, ...]
     """Proven weaknesses, the surest loss first, and then what explains them."""
     next_steps: tuple[str, ...]
+    to_collect: tuple[ToCollect, ...]
+    """The images that would probably settle an undecided gate, the cheapest cell first."""
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
     classes: tuple[str, ...]
@@ -99,6 +108,8 @@ class Report:
     per_class: tuple[ClassRates, ...]
     cells: tuple[Cell, ...]
     """A full grid: for each entry of ``per_class`` in turn, one cell for each of ``groups``."""
+    views: tuple[ViewRates, ...]
+    """Each attribute alone and each pair. The full cross is ``groups``, ``cells`` and ``gaps``."""
     confusion: Confusion
     share_against_accuracy: Correlation
     examples: tuple[Example, ...]
@@ -127,34 +138,45 @@ def build_report(
     baseline: Evidence | None = None,
     notions: Sequence[str] | None = None,
     search: bool = True,
+    share: float = 1.0,
 ) -> Report:
     """Compute an audit's result. ``notions`` replaces the default ones.
 
-    With a ``baseline``, a policy that has no regression rule gets the default ones.
+    With a ``baseline``, a policy that has no regression rule gets the default ones. ``share`` is
+    the part of the error rates that this table may spend, where several make one verdict.
     """
+    evidence = policy.at_threshold(evidence)
+    if baseline is not None and baseline.predictions.probabilities is not None:
+        baseline = policy.at_threshold(baseline)
     predictions, by, seed = evidence.predictions, evidence.by, evidence.run.seed
     paired = None if baseline is None else Paired.of(baseline, evidence)
     counts = paired.counts if paired else count_evidence(evidence)
     clusters, design_effect = counts.clustering.clusters, counts.clustering.overall()
+    alpha = share * ALPHA
+    searched, slices = Found(Search())
+    if search:
+        searched, slices = find_slices(predictions, by, seed=seed, cluster=clusters, alpha=alpha)
     judgement = judge(
-        MetricInputs(evidence, counts, paired),
+        MetricInputs(evidence, counts, paired, slices),
         policy if paired is None else policy.against_baseline(),
-    )
-    searched, slices = (
-        find_slices(predictions, by, seed=seed, cluster=clusters) if search else Found(Search())
+        share=share,
     )
     explanations = summarise(evidence)
-    weaknesses = find_weaknesses(counts)
+    weaknesses = find_weaknesses(counts, alpha=alpha)
+    weaknesses += _gate_findings(judgement.decision, known=weaknesses)
     findings = ranked([*weaknesses, *slice_findings(slices, known=weaknesses)])
     findings += explanation_findings(explanations)
+    steps = next_steps(evidence, counts, judgement, findings)
     rows = surest_mistakes(predictions, counts).tolist()
     rows += [row for found in slices for row in found.examples[:_EXAMPLES_A_SLICE]]
     held = set(counts.classes)
     return Report(
         verdict=judgement.decision.verdict,
         decision=judgement.decision,
+        brief=brief(judgement.decision, findings, steps[0]),
         findings=tuple(findings),
-        next_steps=tuple(next_steps(evidence, counts, judgement, findings)),
+        next_steps=tuple(step.text for step in steps),
+        to_collect=to_collect(counts, judgement),
         warnings=(
             *evidence.warnings,
             *(paired.pairing.warnings if paired else ()),
@@ -171,6 +193,7 @@ def build_report(
         groups=group_rates(predictions, counts),
         per_class=class_rates(predictions, counts),
         cells=cell_rates(counts, exempt=judgement.exempt, more_images=judgement.more_images),
+        views=tuple(view_rates(predictions, view) for view in count_views(counts)[:-1]),
         confusion=confusion(predictions),
         share_against_accuracy=share_against_accuracy(counts),
         examples=tuple(describe_rows(predictions, counts, list(dict.fromkeys(rows)))),
@@ -186,6 +209,30 @@ def build_report(
     )
 
 
+def _gate_findings(decision: Decision, *, known: Sequence[Finding]) -> list[Finding]:
+    """Return the losses of accuracy that fail or hold the gate, and that no finding names."""
+    named, findings = [(each.class_, each.group) for each in known], []
+    for rule in decision.rules:
+        found = rule.affected if METRICS[rule.metric].needs is None else None
+        if found is None or found.event != "right" or (found.gap.low or 0) <= 0:
+            continue
+        known_already = (found.class_, found.group) in named or (None, found.group) in named
+        if not known_already and found.own.rate < found.other.rate:
+            named.append((found.class_, found.group))
+            findings.append(
+                Finding(
+                    kind="condition" if found.class_ is None else "cell",
+                    text=f"{found.who}, {found.loss()}.",
+                    class_=found.class_,
+                    group=found.group,
+                    n=found.own.n,
+                    effect=found.gap,
+                    affected=found,
+                )
+            )
+    return findings
+
+
 def _degenerate(evidence: Evidence, counts: CellCounts) -> list[str]:
     """Warn of predictions that would make an even result meaningless."""
     if len(evidence.predictions.classes) < 2:
@@ -194,8 +241,10 @@ def _degenerate(evidence: Evidence, counts: CellCounts) -> list[str]:
     if not never:
         return []
     return [
-        f"The model never predicts {listing(never)}, so precision there is undefined. "
-        "A model that is wrong everywhere shows no gap."
+        Remark(
+            f"The model never predicts {listing(never)}, so precision there is undefined.",
+            "A model that is wrong everywhere shows no gap.",
+        )
     ]
 
 

@@ -1,5 +1,6 @@
 """``ifef gate``."""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -39,5 +40,5 @@ def gate(
     from ifef.workflows.audit.gate import gate_audit
 
     report = gate_audit(audit_dir, policy=policy, baseline=baseline, out=out)
-    show(report, render_gate, as_json=as_json)
+    show(report, partial(render_gate, folder=out or audit_dir), as_json=as_json)
     options.exit_with(report.verdict)

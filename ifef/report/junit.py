@@ -1,10 +1,12 @@
 """A gate's result as JUnit XML, which CI systems show as tests."""
 
+from collections import Counter
+
 from ifef.audit.report import Report
 from ifef.core.formatting import escape_controls
 from ifef.report.wording.audit import all_warnings
 from ifef.report.wording.names import subject
-from ifef.report.wording.rules import blocks, rule_limit
+from ifef.report.wording.rules import rule_limit, rule_name
 
 _BLOCKING = {"fail": "failure", "inconclusive": "error"}
 
@@ -42,9 +44,14 @@ def render_junit(report: Report) -> str:
             SubElement(case, "skipped", message=escape_controls(message))
         SubElement(case, "system-out").text = body
 
+    seen: Counter[str] = Counter()
     for rule in decision.rules:
-        name = f"{rule.metric} {rule_limit(rule)}"
-        add(name, rule.verdict, blocks(rule), rule.text, [rule.meaning])
+        name = escape_controls(f"{rule_name(rule)} {rule_limit(rule)}")
+        seen[name] += 1
+        # GitLab shows only the first test of a name.
+        name += f" ({seen[name]})" if seen[name] > 1 else ""
+        who = [rule.affected.sentence()] if rule.affected else []
+        add(name, rule.verdict, rule.blocks, rule.text, [*who, rule.meaning])
     findings = [finding.text for finding in report.findings]
     details = [*decision.caveats, *findings, *report.next_steps, *all_warnings(report)]
     add("verdict", report.verdict, report.verdict != "pass", decision.summary, details)

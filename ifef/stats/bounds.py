@@ -71,15 +71,24 @@ def range_bounds(hits: Floats, totals: Floats, *, alpha: float = ALPHA) -> Rate:
     filled = np.count_nonzero(totals, axis=1)[:, None]
     count = np.maximum(filled, 2)
     loose = Rate.wilson(hits, totals, ALPHA)
+    value = largest(loose.value, axis=1) + largest(-loose.value, axis=1)
+    low = np.zeros(len(hits))
+    # Exact limits are slow, and prove nothing in a row where narrower ones prove nothing.
+    pooled = Rate.wilson(_others(hits), _others(totals), ALPHA)
+    hope = np.fmax(_over_pairs(loose, upper=False), largest(difference(pooled, loose).low, axis=1))
+    if len(rows := np.flatnonzero(hope > 0)):
+        low[rows] = _proven_range(hits[rows], totals[rows], count[rows], alpha)
+    parts = (value, low, _over_pairs(loose, upper=True))
+    return Rate(*(np.where(filled[:, 0] >= 2, part, np.nan) for part in parts))
+
+
+def _proven_range(hits: Floats, totals: Floats, count: Ints, alpha: float) -> Floats:
     tight = Rate.exact(hits, totals, alpha / (2 * count * (count - 1)))
     # The rest pooled cannot beat the best cell, and they show up one bad cell much sooner.
     tail = alpha / (2 * count)
     rest = Rate.exact(_others(hits), _others(totals), tail)
     lone = largest(difference(rest, Rate.exact(hits, totals, tail)).low, axis=1)
-    low = np.fmax(np.fmax(_over_pairs(tight, upper=False), lone), 0)
-    value = largest(loose.value, axis=1) + largest(-loose.value, axis=1)
-    parts = (value, low, _over_pairs(loose, upper=True))
-    return Rate(*(np.where(filled[:, 0] >= 2, part, np.nan) for part in parts))
+    return np.asarray(np.fmax(np.fmax(_over_pairs(tight, upper=False), lone), 0))
 
 
 def _others(counts: Floats) -> Floats:

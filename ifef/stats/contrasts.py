@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, ndtr
 
-from ifef.core.arrays import Floats
+from ifef.core.arrays import Floats, Ints
 from ifef.core.estimates import Estimate
 from ifef.stats.bounds import Rate, common_weights, difference, standardise
 from ifef.stats.intervals import ALPHA, ratio
@@ -25,12 +25,16 @@ class Contrasts:
     rest_hits: Floats
     rest_totals: Floats
 
-    def accuracies(self) -> tuple[Rate, Rate]:
+    def take(self, tests: Ints) -> "Contrasts":
+        """Return some of the comparisons."""
+        return Contrasts(*(part[:, tests] for part in vars(self).values()))
+
+    def accuracies(self, tail: float = ALPHA / 2) -> tuple[Rate, Rate]:
         """Return the accuracy of these rows and of the rest, at one mix of the strata."""
         weights = common_weights(self.totals, self.rest_totals)
         return (
-            Rate.wilson(*standardise(self.hits, self.totals, weights), ALPHA / 2),
-            Rate.wilson(*standardise(self.rest_hits, self.rest_totals, weights), ALPHA / 2),
+            Rate.wilson(*standardise(self.hits, self.totals, weights), tail),
+            Rate.wilson(*standardise(self.rest_hits, self.rest_totals, weights), tail),
         )
 
     def costs(self) -> list[Estimate]:
@@ -38,11 +42,12 @@ class Contrasts:
         own, rest = self.accuracies()
         return [Estimate.of(*parts) for parts in zip(*difference(rest, own), strict=True)]
 
-    def p_values(self) -> Floats:
+    def p_values(self, *, mid: bool = False) -> Floats:
         """Return one-sided p-values of the exact Cochran–Mantel–Haenszel test.
 
         With one stratum it is Fisher's test. The usual normal approximation would invent findings
-        in the far tails that a correction for many tests reaches into.
+        in the far tails that a correction for many tests reaches into. ``mid`` counts half the
+        chance of the very result seen, which brings the error rate up to its nominal level.
         """
         drawn, others = np.rint(self.totals), np.rint(self.rest_totals)
         seen = np.rint(drawn * (1 - ratio(self.hits, self.totals, otherwise=1)))
@@ -51,15 +56,18 @@ class Contrasts:
         mean = ratio(drawn * errors, size, otherwise=0)
         variances = ratio(mean * others * (size - errors), size * (size - 1), otherwise=0)
         variance = variances.sum(axis=0)
-        z = ratio((seen - mean).sum(axis=0) - 0.5, np.sqrt(variance))
+        z = ratio((seen - mean).sum(axis=0) - (0 if mid else 0.5), np.sqrt(variance))
         p_values = np.where(variance > 0, ndtr(-z), 1.0)
         for test in np.flatnonzero((z > _EXACT_ABOVE_Z) & (variance < _EXACT_BELOW_VARIANCE)):
             live = variances[:, test] > 0
-            p_values[test] = exact_tail(*(a[live, test] for a in (seen, drawn, errors, size)))
+            strata = (part[live, test] for part in (seen, drawn, errors, size))
+            p_values[test] = exact_tail(*strata, mid=mid)
         return p_values
 
 
-def exact_tail(seen: Floats, drawn: Floats, errors: Floats, size: Floats) -> float:
+def exact_tail(
+    seen: Floats, drawn: Floats, errors: Floats, size: Floats, *, mid: bool = False
+) -> float:
     """Return P(sum ≥ sum of ``seen``) for one hypergeometric count of errors in each stratum."""
     chances, least = np.ones(1), 0
     for draws, bad, total in zip(drawn, errors, size, strict=True):
@@ -71,7 +79,8 @@ def exact_tail(seen: Floats, drawn: Floats, errors: Floats, size: Floats) -> flo
         kept = np.flatnonzero(chances > 1e-200)
         least += int(counts[0]) + int(kept[0])
         chances = chances[kept[0] : kept[-1] + 1]
-    return float(chances[max(int(seen.sum()) - least, 0) :].sum())
+    tail = chances[max(int(seen.sum()) - least, 0) :]
+    return float(tail.sum() - mid * tail[:1].sum() / 2)
 
 
 def against_the_rest(hits: Floats, totals: Floats) -> Contrasts:

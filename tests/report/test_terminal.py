@@ -7,6 +7,7 @@ from rich.cells import cell_len
 
 from ifef.audit.compare.comparison import compare
 from ifef.audit.report import build_report
+from ifef.core.remarks import Remark
 from ifef.report.terminal.audit import render_audit, render_gate
 from ifef.report.terminal.comparison import render_comparison
 from ifef.report.terminal.parts import Screen, table
@@ -29,8 +30,9 @@ def test_an_audit_fits_the_screen_and_gives_its_verdict(name):
 
     for text in (printed(render_audit(report)), printed(render_gate(report))):
         assert_tidy(text)
+        assert text.startswith(report.brief.action.upper() + "\n")
         assert f"\n{report.verdict.upper()}  " in text
-        assert name == "hostile" or text.count("\n") <= 50
+        assert name == "hostile" or text.count("\n") <= 60
 
 
 @pytest.mark.parametrize("name", COMPARISONS)
@@ -66,12 +68,11 @@ def test_what_was_assumed_is_on_the_screen():
 
 
 def test_crowded_remarks_keep_their_leading_sentences_and_point_to_the_report():
-    detail = " The rest of this remark is detail, which takes up far more than a line" * 2 + "."
+    detail = "This is detail, which takes up far more than a line. " * 3
     report = replace(
         report_of("usual"),
-        classes=("St. Bernard",),
-        warnings=(f"Many are small. That blurs them.{detail}", f"Few are St. Bernard.{detail}"),
-        notes=(f"It is 0.5 times as large.{detail}",),
+        warnings=(Remark("Few are St. Bernard.", detail.strip()), "All lead. Kept whole."),
+        notes=(Remark("It is large.", detail * 2),),
     )
 
     summary, gate = (
@@ -79,10 +80,7 @@ def test_crowded_remarks_keep_their_leading_sentences_and_point_to_the_report():
         for screen in (render_audit(report, folder=Path("out")), render_gate(report))
     )
 
-    assert (
-        "Note: It is 0.5 times as large. Warning: Many are small. That blurs them. Warn" in summary
-    )
-    assert f"Few are St. Bernard.{detail}" in summary
+    assert "It is large. Warning: Few are St. Bernard. Warning: All lead. Kept whole." in summary
     assert "Report, with each remark in full: out" in summary
     assert all(warning in gate for warning in report.warnings)
 
@@ -117,10 +115,10 @@ def test_a_pass_is_shown_with_what_it_does_not_cover():
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("usual", "Accuracy depends too much on the conditions."),
-        ("undecided", "This data cannot tell whether accuracy depends too much"),
-        ("too many skipped", "Too much of the data was skipped"),
-        ("passing", "meets the rules that block a release."),
+        ("usual", "gap between conditions is proven to be above"),
+        ("undecided", "too little data to tell whether the gap between"),
+        ("too many skipped", "files or rows were skipped"),
+        ("passing", "hold 100.0% of the rows are proven"),
     ],
 )
 def test_the_headline_gives_the_real_reason(name, words):
@@ -128,9 +126,9 @@ def test_the_headline_gives_the_real_reason(name, words):
 
 
 def test_a_pass_does_not_hide_a_weakness_that_no_rule_covers():
-    report = build_report(from_counts([[500] * 4, [0] * 4], 500), notions=(), search=False)
+    report = build_report(from_counts([[400, 400, 450, 450]] * 2, 500), notions=(), search=False)
 
-    assert report.verdict == "pass" and headline(report).endswith("but has 1 weakness.")
+    assert report.verdict == "pass" and report.brief.affected.group == {"lighting": "low"}
 
 
 def test_names_neither_style_nor_steer_the_terminal():

@@ -34,6 +34,8 @@ class Counts:
     """(K, G) design effects, 1 for independent rows."""
     group_effect: Floats
     """(G,) design effects."""
+    selection_effect: Floats
+    """(G,) design effects for what is predicted, in which each cluster counts once."""
 
     @cached_property
     def group_names(self) -> list[dict[str, str]]:
@@ -70,6 +72,10 @@ class Counts:
     def exempting(self, exempt: Bools) -> Self:
         """Return the same counts with these cells left out of every gap."""
         return replace(self, judged=self.judged & ~exempt)
+
+    def unexempted(self) -> Self:
+        """Return the same counts with every cell judged."""
+        return replace(self, judged=np.ones_like(self.judged))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -114,6 +120,7 @@ def count_cells(
         clustering=clustering,
         cell_effect=clustering.effects(index, shape[0] * shape[1]).reshape(shape),
         group_effect=clustering.effects(groups.index, shape[1]),
+        selection_effect=Clustering(clusters, 1.0).effects(groups.index, shape[1]),
     )
 
 

@@ -37,15 +37,16 @@ Measure: TypeAlias = Callable[[Counts, float], Gap]
 
 def empty_cells(counts: Counts) -> str | None:
     """Describe the cells that hold nothing and are not exempt."""
-    return _describe((counts.judged & (counts.n == 0)).ravel(), "cell", counts.name_cell)
+    return describe_empty((counts.judged & (counts.n == 0)).ravel(), "cell", counts.name_cell)
 
 
 def _empty_groups(counts: Counts) -> str | None:
     empty = counts.judged.any(axis=0) & ((counts.n * counts.judged).sum(axis=0) == 0)
-    return _describe(empty, "group", lambda group: f"({counts.name_group(group)})")
+    return describe_empty(empty, "group", lambda group: f"({counts.name_group(group)})")
 
 
-def _describe(empty: Bools, noun: str, name: Callable[[int], str]) -> str | None:
+def describe_empty(empty: Bools, noun: str, name: Callable[[int], str]) -> str | None:
+    """Count and name the marked places, if there are any."""
     places = np.flatnonzero(empty).tolist()
     if not places:
         return None
@@ -81,7 +82,7 @@ def _surest_ends(hits: Floats, totals: Floats, alpha: float) -> tuple[int, int]:
 
 def _selections(counts: Counts) -> tuple[Floats, Floats]:
     """Return each cell's DP as a count of predictions out of its whole group."""
-    weight = counts.judged / counts.group_effect
+    weight = counts.judged / counts.selection_effect
     return counts.predicted * weight, counts.group_n * weight
 
 

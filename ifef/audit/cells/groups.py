@@ -38,6 +38,11 @@ class Grid:
         """Return each group as ``{attribute: level}``."""
         return [dict(zip(self.attributes, each, strict=True)) for each in product(*self.levels)]
 
+    def name(self, group: int) -> dict[str, str]:
+        """Return one group likewise."""
+        places = zip(self.attributes, self.levels, np.unravel_index(group, self.shape), strict=True)
+        return {name: levels[at] for name, levels, at in places}
+
 
 @dataclass(frozen=True, eq=False)
 class Groups(Grid):
@@ -108,3 +113,14 @@ def rows_name(class_: str | None, group: Mapping[str, str]) -> str:
     # A bare number would not read as a class.
     name = f"class {class_}" if class_.lstrip("-").isdigit() else class_
     return f"{name} with {group_name(group)}" if group else name
+
+
+def plain_name(class_: str | None, group: Mapping[str, str]) -> str:
+    """Return the same for a reader who has never seen a report.
+
+    >>> plain_name("chair", {"lighting": "low", "age": "≥ 78"})
+    'class chair where lighting is low and age is ≥ 78'
+    """
+    where = " and ".join(f"{name} is {level}" for name, level in group.items())
+    parts = ([] if class_ is None else [f"class {class_}"]) + ([f"where {where}"] if where else [])
+    return " ".join(parts) or "all rows"

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ifef.audit.cells.counts import CellCounts
+from ifef.audit.cells.counts import CellCounts, Counts
+from ifef.audit.cells.gaps import GAPS, Gap
 from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.estimates import Estimate
 from ifef.core.evidence.predictions import Predictions
 from ifef.stats.additive import likely_rates
 from ifef.stats.contrasts import Contrasts
-from ifef.stats.intervals import rate, rates
+from ifef.stats.intervals import ALPHA, rate, rates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +77,29 @@ class GroupRates:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ViewCell:
+    """One true class in one group of a view."""
+
+    class_: str
+    group: dict[str, str]
+    n: int
+    correct: int
+    accuracy: Estimate
+    few_images: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewRates:
+    """The audit by one of its attributes, or by a pair."""
+
+    attributes: tuple[str, ...]
+    groups: tuple[GroupRates, ...]
+    cells: tuple[ViewCell, ...]
+    """Those that hold rows."""
+    gaps: dict[str, Gap]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Overall:
     """All rows."""
 
@@ -105,7 +129,7 @@ def cell_rates(counts: CellCounts, *, exempt: Bools, more_images: Ints) -> tuple
     accuracy = rates(hits, n, design_effect=effect)
     precision = rates(hits, counts.predicted, design_effect=effect)
     f1 = _f1(hits, n, counts.predicted, effect)
-    dp = rates(counts.predicted, n.sum(axis=0), design_effect=counts.group_effect)
+    dp = rates(counts.predicted, n.sum(axis=0), design_effect=counts.selection_effect)
     shrunken, total = likely_rates(*counts.effective()), int(n.sum())
     return tuple(
         Cell(
@@ -172,27 +196,51 @@ def class_rates(predictions: Predictions, counts: CellCounts) -> tuple[ClassRate
     )
 
 
-def _binary_rates(predictions: Predictions, counts: CellCounts) -> list[BinaryRates]:
-    def within(event: Bools, among: Bools | bool) -> list[Estimate]:
-        top, bottom = (
-            np.bincount(counts.groups.index[rows], minlength=len(counts.groups))
-            for rows in (event & among, np.ones_like(event) & among)
-        )
-        return rates(top, bottom, design_effect=counts.group_effect)
-
-    wrong, positive = ~predictions.correct, predictions.y_true == 1
+def _binary_rates(predictions: Predictions, counts: Counts) -> list[BinaryRates]:
+    rows = {name: k for k, name in enumerate(counts.classes)}
+    none = np.zeros(len(counts.groups), dtype=np.int64)
+    (n_0, wrong_0, effect_0), (n_1, wrong_1, effect_1) = (
+        (none, none, none + 1.0)
+        if k is None
+        else (counts.n[k], counts.n[k] - counts.hits[k], counts.cell_effect[k])
+        for k in map(rows.get, predictions.classes)
+    )
+    k = rows.get(predictions.classes[1])
+    selected = wrong_0 if k is None else counts.predicted[k]
     return [
-        BinaryRates(selection_rate=selected, false_positive_rate=fp, false_negative_rate=fn)
-        for selected, fp, fn in zip(
-            within(predictions.y_pred == 1, True),
-            within(wrong, ~positive),
-            within(wrong, positive),
+        BinaryRates(selection_rate=selection, false_positive_rate=fp, false_negative_rate=fn)
+        for selection, fp, fn in zip(
+            rates(selected, n_0 + n_1, design_effect=counts.selection_effect),
+            rates(wrong_0, n_0, design_effect=effect_0),
+            rates(wrong_1, n_1, design_effect=effect_1),
             strict=True,
         )
     ]
 
 
-def group_rates(predictions: Predictions, counts: CellCounts) -> tuple[GroupRates, ...]:
+def view_rates(predictions: Predictions, view: Counts) -> ViewRates:
+    """Return one view's groups, its filled cells and its gaps in accuracy."""
+    accuracy = rates(view.hits, view.n, design_effect=view.cell_effect)
+    cells = (
+        ViewCell(
+            class_=view.classes[k],
+            group=view.group_names[g],
+            n=int(view.n[k, g]),
+            correct=int(view.hits[k, g]),
+            accuracy=accuracy[k * len(view.groups) + g],
+            few_images=bool(view.few_images[k, g]),
+        )
+        for k, g in np.argwhere(view.n).tolist()
+    )
+    return ViewRates(
+        attributes=view.groups.attributes,
+        groups=group_rates(predictions, view),
+        cells=tuple(cells),
+        gaps={name: GAPS[name](view, ALPHA) for name in ("condition_gap", "eo_gap_within_class")},
+    )
+
+
+def group_rates(predictions: Predictions, counts: Counts) -> tuple[GroupRates, ...]:
     """Return the rates of every group, the empty ones included."""
     n, hits = counts.n.sum(axis=0), counts.hits.sum(axis=0)
     accuracy = rates(hits, n, design_effect=counts.group_effect)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ifef.audit.cells.counts import CellCounts
-from ifef.audit.cells.groups import rows_name
+from ifef.audit.cells.groups import plain_name
 from ifef.audit.cells.views import View, count_views
 from ifef.core.arrays import Bools
 from ifef.core.estimates import Estimate
-from ifef.core.formatting import percent
+from ifef.core.formatting import bounds, percent, points
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,18 @@ class Tally:
     count: int
     n: int
 
+    @property
+    def rate(self) -> float:
+        """NaN for no rows."""
+        return self.count / self.n if self.n else math.nan
+
     def words(self, event: str = "") -> str:
         """Return the rate with its counts.
 
         >>> Tally(58, 99).words("right")
         '58.6% right (58 of 99)'
         """
-        rate = percent(self.count / self.n if self.n else None)
+        rate = percent(self.rate if self.n else None)
         return f"{rate} {event}".strip() + f" ({self.count:,} of {self.n:,})"
 
 
@@ -35,6 +40,10 @@ class Disparity:
 
     class_: str | None = None
     group: dict[str, str] = field(default_factory=dict)
+    rule: str | None = None
+    """For rows that a class and a group cannot describe: words that can follow "where"."""
+    cut: tuple[str, str] | None = None
+    """For a part of a numeric attribute: its name, and where it was cut, as ``--by`` takes it."""
     event: str = "right"
     """What the rates count, in words that follow a percentage."""
     own: Tally
@@ -43,19 +52,34 @@ class Disparity:
     """Whose ``other`` is, in words that follow a rate: "for the rest", "in the baseline"."""
     adjusted: tuple[float, float] | None = None
     """The two rates at an equal class mix, where the classes were pooled."""
+    adjusted_for: str = "class mix"
     gap: Estimate
     """The distance between the two rates (the adjusted ones, if any), with a 95% interval."""
 
+    @property
+    def who(self) -> str:
+        """The rows, in words that can open a sentence."""
+        name = f"where {self.rule}" if self.rule else plain_name(self.class_, self.group)
+        return name[0].upper() + name[1:]
+
     def sentence(self) -> str:
         """Say who is affected, with both rates and their counts."""
-        text = (
-            f"{rows_name(self.class_, self.group)}: {self.own.words(self.event)}, against "
-            f"{self.other.words()} {self.against}."
-        )
-        plain = [percent(each.count / max(each.n, 1)) for each in (self.own, self.other)]
+        own = self.own.words(self.event) if self.own.n else "no rows are left"
+        text = f"{self.who}: {own}, against {self.other.words()} {self.against}."
+        plain = [percent(each.rate) for each in (self.own, self.other)]
         if self.adjusted and (pair := [percent(rate) for rate in self.adjusted]) != plain:
-            text += f" At an equal class mix that is {pair[0]} against {pair[1]}."
+            text += f" At an equal {self.adjusted_for} that is {pair[0]} against {pair[1]}."
         return text
+
+    def loss(self) -> str:
+        """Give the accuracy lost, with the two rates whose difference it is."""
+        own, other = self.adjusted or (self.own.rate, self.other.rate)
+        mix = f", at an equal {self.adjusted_for}" if self.adjusted else ""
+        interval = bounds(self.gap)
+        return (
+            f"accuracy is {percent(own)} against {percent(other)} {self.against}{mix}: "
+            f"{points(self.gap.value)} points lost ({interval})"
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
 from ifef.audit.cells.counts import CellCounts, Counts
 from ifef.audit.cells.groups import Grid
-from ifef.core.arrays import Bools, Ints
+from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.evidence.columns import MISSING
+from ifef.stats.design_effect import Clustering
 from ifef.stats.intervals import ratio
 
 
@@ -29,7 +31,7 @@ class View(Counts):
         """(K, G) the rows, of any class, that each entry of ``predicted`` is a part of."""
         return self.among
 
-    @property
+    @cached_property
     def cell_of(self) -> Ints:
         """For each cell of the full cross, its cell here. Index it with ``CellCounts.index``."""
         return (np.arange(len(self.classes))[:, None] * len(self.groups) + self.group_of).ravel()
@@ -45,23 +47,30 @@ class View(Counts):
         Those are all the levels of one attribute, and the crossed groups that hold ``min_share``
         of the rows. The level ``missing`` must hold that share too.
         """
-        sizes = self.n.sum(axis=0)
+        sizes = self.among.max(axis=0)
         common: Bools = sizes >= min_share * sizes.sum()
         if len(self.groups.levels) == 1:
             common |= np.array(self.groups.levels[0]) != MISSING
         return common & self.judged.any(axis=0)
 
-    def with_more(self, extra: Ints, correct: Ints) -> "View":
-        """Add independent rows to the accuracy counts, as (K, G) tables of the full cross."""
-        extra = self.add_up(extra)
-        n = self.n + extra
-        pooled_worth = (self.n / self.group_effect + extra).sum(axis=0)
+    def with_more(self, extra: Ints, correct: Ints, predicted: Ints, judged: Bools) -> "View":
+        """Add independent rows, as (K, G) tables of the full cross, to its ``judged`` cells."""
+        added = self.add_up(extra * judged)
+        n, everyone = self.n + added, np.bincount(self.group_of, extra.sum(axis=0))
+        before = self.among.max(axis=0)
+
+        def diluted(effect: Floats, rows: Ints, more: Ints | Floats) -> Floats:
+            return ratio(rows + more, rows / effect + more, otherwise=1)
+
         return replace(
             self,
             n=n,
-            hits=self.hits + self.add_up(correct),
-            cell_effect=ratio(n, self.n / self.cell_effect + extra, otherwise=1),
-            group_effect=ratio(n.sum(axis=0), pooled_worth, otherwise=1),
+            hits=self.hits + self.add_up(correct * judged),
+            predicted=self.predicted + self.add_up(predicted * judged),
+            among=self.among + self.add_up(extra.sum(axis=0) * judged),
+            cell_effect=diluted(self.cell_effect, self.n, added),
+            group_effect=diluted(self.group_effect, before, everyone),
+            selection_effect=diluted(self.selection_effect, before, everyone),
         )
 
 
@@ -102,14 +111,17 @@ def _count(counts: CellCounts, attributes: Sequence[str], weight: float) -> View
         kept = (table * counts.judged).reshape(shape[0], *full.shape)
         return np.asarray(kept.sum(axis=others, dtype=np.int64)).reshape(shape)
 
-    cell_effect, group_effect = np.ones(shape), np.ones(len(grid))
+    cell_effect: Floats = np.ones(shape)
+    group_effect = selection_effect = cell_effect[0]
     if not others:
         cell_effect, group_effect = counts.cell_effect, counts.group_effect
+        selection_effect = counts.selection_effect
     elif counts.clustering.clusters is not None:
         group = group_of[full.index]
         cell = counts.index // len(full) * len(grid) + group
         cell_effect = counts.clustering.effects(cell, cell_effect.size).reshape(shape)
         group_effect = counts.clustering.effects(group, len(grid))
+        selection_effect = Clustering(counts.clustering.clusters, 1.0).effects(group, len(grid))
     return View(
         classes=counts.classes,
         groups=grid,
@@ -119,6 +131,7 @@ def _count(counts: CellCounts, attributes: Sequence[str], weight: float) -> View
         judged=add_up(counts.judged) > 0,
         cell_effect=cell_effect,
         group_effect=group_effect,
+        selection_effect=selection_effect,
         group_of=group_of,
         among=add_up(counts.group_n),
         weight=weight,

@@ -11,6 +11,7 @@ from ifef.core.estimates import Estimate
 from ifef.core.evidence.columns import MISSING, Categorical
 from ifef.core.evidence.predictions import Predictions
 from ifef.core.formatting import percent
+from ifef.core.remarks import Remark
 from ifef.stats.intervals import ALPHA, z_score
 
 _CONFOUNDED = 0.25
@@ -70,7 +71,9 @@ def confounding(predictions: Predictions, by: tuple[str, ...], cluster: str | No
     unaudited = dict.fromkeys(second for _, _, second, _ in found if second in others)
     advice = f": audit with --by {','.join(unaudited)} too" if unaudited else ""
     examples = " ".join(example for *_, example in found)
-    return [f"{', and '.join(ties)}, so a gap in one may come from the other{advice}. {examples}"]
+    return [
+        Remark(f"{', and '.join(ties)}, so a gap in one may come from the other{advice}.", examples)
+    ]
 
 
 def _association(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ifef.audit.cells.values import Disparity
 from ifef.core.estimates import Estimate
 
 
@@ -20,3 +21,7 @@ class Finding:
     """The accuracy lost, as a positive difference of rates."""
     p_value: float | None = None
     """After correction for every test of its family."""
+    affected: Disparity | None = None
+    """The plain rates and counts behind a weak cell, condition or slice."""
+    slice: int | None = None
+    """For a slice, its place in the report's ``slices``."""

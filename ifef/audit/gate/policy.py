@@ -1,15 +1,20 @@
 """What a gate demands: rules, exemptions and the built-in policies."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
-from ifef.audit.cells.counts import CellCounts
+from ifef.audit.cells.counts import Counts
+from ifef.audit.cells.views import view_names
 from ifef.audit.gate.metrics import METRICS
 from ifef.core.arrays import Bools
-from ifef.core.errors import InputError
+from ifef.core.errors import InputError, unknown_name
+from ifef.core.evidence.evidence import Evidence
+from ifef.core.evidence.predictions import NO_PREDICTION
 from ifef.core.formatting import listing
+from ifef.core.remarks import Remark
 from ifef.data.names import NameIndex
 
 
@@ -20,10 +25,23 @@ class Rule:
     metric: str
     max: float | None = None
     min: float | None = None
-    decide: str = "bounds"
-    """``bounds`` or ``estimate``."""
-    on_inconclusive: str = "block"
-    """``block`` or ``warn``."""
+    decide: Literal["bounds", "estimate"] = "bounds"
+    on_inconclusive: Literal["block", "warn", "watch"] = "block"
+    """``watch`` blocks only on a weakness that is proven to exist and estimated over the limit."""
+    view: tuple[str, ...] | Literal["all"] | None = None
+    """The attributes to group by, or ``all`` for every view. None is the full cross."""
+    class_: str | None = None
+    group: dict[str, str] = field(default_factory=dict)
+    """With ``class_``, the cells that the rule is about. What is unnamed matches anything."""
+    min_share: float = 0.0
+    """Crossed groups with a smaller share of the rows can fail the rule, and need not pass it."""
+
+    def views(self, by: Sequence[str]) -> list[tuple[str, ...]]:
+        """Return the attributes of each view that it covers, spelt as in ``by``."""
+        if self.view == "all":
+            return view_names(by)
+        places = range(len(by)) if self.view is None else map(NameIndex(by).find, self.view)
+        return [tuple(by[at] for at in sorted({at for at in places if at is not None}))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,16 +52,16 @@ class Exemption:
     group: dict[str, str] = field(default_factory=dict)
     reason: str
 
-    def cells(self, counts: CellCounts) -> Bools:
-        """Return the (K, G) cells that it covers."""
-        groups = counts.groups
-        in_group = np.ones(groups.shape, dtype=bool)
-        for name, level in self.group.items():
-            axis = int(_named(name, groups.attributes).argmax())
-            np.moveaxis(in_group, axis, -1)[..., ~_named(level, groups.levels[axis])] = False
-        every = np.ones(len(counts.classes), dtype=bool)
-        in_class = every if self.class_ is None else _named(self.class_, counts.classes)
-        return np.outer(in_class, in_group.ravel())
+
+def cells_named(counts: Counts, class_: str | None, group: Mapping[str, str]) -> Bools:
+    """Return the (K, G) cells of a class, or of all, that have these levels."""
+    groups = counts.groups
+    in_group = np.ones(groups.shape, dtype=bool)
+    for name, level in group.items():
+        axis = int(_named(name, groups.attributes).argmax())
+        np.moveaxis(in_group, axis, -1)[..., ~_named(level, groups.levels[axis])] = False
+    every = np.ones(len(counts.classes), dtype=bool)
+    return np.outer(every if class_ is None else _named(class_, counts.classes), in_group.ravel())
 
 
 def _named(name: str, choices: Sequence[str]) -> Bools:
@@ -62,6 +80,10 @@ class Policy:
     name: str
     rules: tuple[Rule, ...]
     exemptions: tuple[Exemption, ...] = ()
+    threshold: float | None = None
+    """For two classes: the score from which ``positive_class`` is predicted."""
+    positive_class: str | None = None
+    """By default the second class."""
 
     def needs(self, what: str) -> list[str]:
         """Return the rules' metrics that need a ``baseline``, ``timing`` or ``embeddings``."""
@@ -78,27 +100,67 @@ class Policy:
                 f"The policy {self.name} limits {listing(metrics)}, which needs an earlier audit.",
                 "Add --baseline AUDIT_DIR, or remove that rule.",
             )
-        for name in (name for exemption in self.exemptions for name in exemption.group):
+        names = [name for each in self.exemptions for name in each.group]
+        names += [name for rule in self.rules for name in rule.group]
+        names += [name for rule in self.rules if isinstance(rule.view, tuple) for name in rule.view]
+        for name in names:
             if not _named(name, by).any():
+                unknown = unknown_name("audited attribute", name, by)
                 raise InputError(
-                    f"The policy {self.name} exempts cells by {name!r}, but the audit's "
-                    f"attributes are {listing(by)}.",
-                    "Correct the name, or add it to --by.",
+                    f"In the policy {self.name}: {unknown.cause}",
+                    f"Correct the name, or add it to --by, which has {listing(by) or 'none'}.",
                 )
 
+    def at_threshold(self, evidence: Evidence) -> Evidence:
+        """Return an audit with the predictions that the policy's threshold gives, if it has one."""
+        table = evidence.predictions
+        if self.threshold is None:
+            return evidence
+        if table.probabilities is None or len(table.classes) != 2:
+            lacks = (
+                "no scores" if table.probabilities is None else f"{len(table.classes):,} classes"
+            )
+            raise InputError(
+                f"The policy {self.name} sets a threshold, which needs the scores of two classes, "
+                f"but the audit of {evidence.run.data or 'this table'} has {lacks}.",
+                "Remove the threshold, or audit a table with a score column.",
+            )
+        positive = NameIndex(table.classes).find(self.positive_class or table.classes[1])
+        if positive is None:
+            raise unknown_name("class", self.positive_class or "", table.classes)
+        scores = table.probabilities[:, positive]
+        # In the scores' own precision, so that a stored 0.7 reaches a threshold of 0.7.
+        y_pred = np.where(scores >= scores.dtype.type(self.threshold), positive, 1 - positive)
+        y_pred = np.where(np.isfinite(scores), y_pred, NO_PREDICTION).astype(np.int32)
+        note = Remark(
+            f"{table.classes[positive]} is predicted from a score of {self.threshold:g}.",
+            f"That is the policy's threshold, and it changes "
+            f"{np.count_nonzero(y_pred != table.y_pred):,} of the audit's own predictions.",
+        )
+        return replace(
+            evidence, predictions=replace(table, y_pred=y_pred), notes=(*evidence.notes, note)
+        )
 
-# A group has a fraction of the rows, so it gets a wider margin and fails only on proof.
+
+_COMMON = 0.02
+"""A test set would need tens of thousands of rows to clear rarer groups, and would never pass."""
+_CONDITION = Rule(metric="condition_gap", max=0.15, view="all")
+_WITHIN_CLASS = Rule(metric="eo_gap_within_class", max=0.15, view="all")
+_SUBGROUP_DROP = Rule(metric="subgroup_accuracy_drop", view="all", min_share=_COMMON)
+# A subgroup has a fraction of the rows, so it is watched at one margin and cleared at a wider one.
 _REGRESSION = (
     Rule(metric="accuracy_drop", max=0.02),
-    Rule(metric="group_accuracy_drop", max=0.05, on_inconclusive="warn"),
+    replace(_SUBGROUP_DROP, max=0.05, on_inconclusive="watch"),
+    replace(_SUBGROUP_DROP, max=0.1),
 )
-_CONDITION = Rule(metric="condition_gap", max=0.15)
-_WITHIN_CLASS = Rule(metric="eo_gap_within_class", max=0.15)
 
 BUILT_IN = {
     name: Policy(name=name, rules=rules)
     for name, rules in {
-        "default": (_CONDITION, replace(_WITHIN_CLASS, on_inconclusive="warn")),
+        "default": (
+            replace(_CONDITION, min_share=_COMMON),
+            replace(_WITHIN_CLASS, min_share=_COMMON, on_inconclusive="watch"),
+        ),
         "strict": (_CONDITION, _WITHIN_CLASS),
         "paper": tuple(Rule(metric=m, max=0.15, decide="estimate") for m in ("eo_gap", "dp_gap")),
         "regression": _REGRESSION,

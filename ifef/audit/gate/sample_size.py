@@ -1,63 +1,125 @@
-"""How many more images, of which cells, would settle an undecided rule."""
+"""How many more images, of which cells, would settle an undecided gate."""
 
 from bisect import bisect_left
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ifef.audit.cells.counts import CellCounts
-from ifef.core.arrays import Ints
-from ifef.stats.additive import likely_rates
+from ifef.audit.cells.views import View
+from ifef.core.arrays import Bools, Floats, Ints
+from ifef.stats.additive import shrink
 from ifef.stats.intervals import ratio
 
-_SIZES = (1, 2, 3, 5, 7, *(step * 10**e for e in range(1, 5) for step in (1, 1.5, 2, 3, 5, 7)))
+_SIZES = np.geomspace(4, 100_000, 63)
 _CHANCE = 0.8
-_MOST_TRIALS = 25
-_CELL_TRIALS = 2_000
-"""Many cells get fewer trials, since their noise averages out."""
+_MOST_TRIALS, _FEWEST_TRIALS = 25, 5
+_TRIAL_BUDGET = 100
+"""Trials times the cost of one, in views. Many cells get fewer, as their noise averages out."""
+_CELLS_A_VIEW = 400
+_DOUBT = 1.0
+_LEAST_KEPT = 0.25
+"""The part of a group's difference that is taken to be real even where it could all be luck."""
+
+
+class Need(NamedTuple):
+    """Sets of cells, some of which are each to be topped up to one size."""
+
+    sets: Ints
+    """(K × G,) the set of each cell."""
+    wanted: Bools
+    """For each set, whether to top it up."""
+
+
+class Sample(NamedTuple):
+    """Imagined new rows, as (K, G) tables."""
+
+    n: Ints
+    correct: Ints
+    predicted: Ints
 
 
 def images_to_settle(
-    counts: CellCounts, decided: Callable[[CellCounts], bool], *, seed: int
+    counts: CellCounts,
+    views: Sequence[View],
+    needs: Sequence[Need],
+    settles: Callable[[Sample], bool],
+    *,
+    seed: int,
 ) -> Ints | None:
-    """Return the (K, G) images to add, or None if even 70,000 a cell would not do.
+    """Return the (K, G) images to add, or None if even 100,000 a set would not do.
 
-    Every judged cell is topped up to one size: the smallest at which four simulated collections
-    in five get a decision, if the accuracies seen so far hold. New images count as independent.
+    The size is the smallest at which four simulated collections in five get a verdict. Each draws
+    its own true accuracies from those that the data allows. New images count as independent.
     """
-    hits, totals = counts.effective()
+    totals = counts.effective()[1]
     if not totals.any():
         return None
-    truth = likely_rates(hits, totals)
-    trials = int(np.clip(_CELL_TRIALS // counts.n.size, 3, _MOST_TRIALS))
+    cost = len(views) + sum(view.n.size for view in views) / _CELLS_A_VIEW
+    trials = int(np.clip(5 * round(_TRIAL_BUDGET / cost / 5), _FEWEST_TRIALS, _MOST_TRIALS))
     spare = round((1 - _CHANCE) * trials)
+    truths = _plausible_rates(counts, views, trials, np.random.default_rng(seed))
+    # New rows come in the usual mix of classes and groups, wherever the choice is free.
+    mix = (np.outer(totals.sum(axis=1) + 1, totals.sum(axis=0) + 1) * counts.judged).ravel()
 
     def missing(size: float) -> Ints:
-        return np.where(counts.judged, np.maximum(np.ceil(size - totals), 0), 0).astype(np.int64)
+        extra = np.zeros(totals.size)
+        for sets, wanted in sorted(needs, key=lambda need: -len(need.wanted)):
+            short = np.maximum(size - np.bincount(sets, totals.ravel() + extra, len(wanted)), 0)
+            extra += (
+                mix * ratio(short * wanted, np.bincount(sets, mix, len(wanted)), otherwise=0)[sets]
+            )
+        whole = np.diff(np.rint(np.cumsum(extra)), prepend=0)
+        return whole.astype(np.int64).reshape(totals.shape)
 
     def enough(size: float) -> bool:
-        rng, extra = np.random.default_rng(seed), missing(size)
-        settled = unsettled = 0
-        while settled < trials - spare and unsettled <= spare:
-            if decided(_with_more(counts, extra, rng.binomial(extra, truth))):
-                settled += 1
-            else:
-                unsettled += 1
+        extra, unsettled = missing(size), 0
+        if not extra.any():
+            return False
+        for trial, truth in enumerate(truths):
+            correct = np.random.default_rng([seed, trial]).binomial(extra, truth)
+            unsettled += not settles(Sample(extra, correct, _predicted(counts, extra, correct)))
+            if unsettled > spare or trial + 1 - unsettled >= trials - spare:
+                break
         return unsettled <= spare
 
     first = bisect_left(_SIZES, True, key=enough)
     return missing(_SIZES[first]) if first < len(_SIZES) else None
 
 
-def _with_more(counts: CellCounts, extra: Ints, extra_hits: Ints) -> CellCounts:
-    n = counts.n + extra
-    worth = counts.n / counts.cell_effect + extra
-    pooled_worth = (counts.n / counts.group_effect + extra).sum(axis=0)
-    return replace(
-        counts,
-        n=n,
-        hits=counts.hits + extra_hits,
-        cell_effect=ratio(n, worth, otherwise=1),
-        group_effect=ratio(n.sum(axis=0), pooled_worth, otherwise=1),
-    )
+def _predicted(counts: CellCounts, extra: Ints, correct: Ints) -> Ints:
+    """Deal the new mistakes out to the other classes, as often as each is now wrongly given."""
+    lure = (counts.predicted - counts.hits).sum(axis=1, keepdims=True) + 1.0
+    wrong = ratio(extra - correct, lure.sum() - lure, otherwise=0)
+    return np.asarray(correct + np.rint(lure * (wrong.sum(axis=0) - wrong)).astype(np.int64))
+
+
+def _plausible_rates(
+    counts: CellCounts, views: Sequence[View], draws: int, rng: np.random.Generator
+) -> Floats:
+    """Draw (draws, K, G) true accuracies.
+
+    From each class's accuracy, add the effect of each view's groups and then of its cells. An
+    effect counts as far as it stands out from the luck of that many sets: taking the widest gap at
+    its word would put many an even model at the limit, which no amount of data settles.
+    """
+    hits, totals = (part.ravel() for part in counts.effective())
+    classes = np.arange(len(totals)) // len(counts.groups)
+    fitted = shrink(*(part.sum(axis=1) for part in counts.effective()))[classes]
+    variance = totals * np.maximum(fitted * (1 - fitted), 0.02)
+    doubt = np.zeros((draws, len(totals)))
+    for pooled in (True, False):
+        for view in views:
+            sets = view.cell_of % len(view.groups) if pooled else view.cell_of
+            n = np.bincount(sets, totals)
+            peers = n.sum() if pooled else np.repeat(np.bincount(classes, totals), len(view.groups))
+            effect = ratio(np.bincount(sets, hits - totals * fitted), n, otherwise=0)
+            luck = ratio(np.bincount(sets, variance), n**2, otherwise=0)
+            luck *= np.maximum(1 - ratio(n, peers, otherwise=1), 0)
+            doubtful = ratio(2 * np.log(len(n) + 1) * luck, effect**2, otherwise=1)
+            least = _LEAST_KEPT * (pooled and len(view.groups.levels) == 1)
+            kept = np.maximum(1 - doubtful**2, least)
+            fitted = fitted + (kept * effect)[sets]
+            doubt += (np.sqrt(kept * luck) * rng.standard_normal((draws, len(n))))[:, sets]
+    return np.asarray(np.clip(fitted + _DOUBT * doubt, 0, 1)).reshape(draws, *counts.n.shape)

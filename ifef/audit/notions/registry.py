@@ -54,19 +54,19 @@ _auc = partial(Spec, needs="probabilities", higher_is_worse=False, default=False
 
 NOTIONS: dict[str, Spec] = {
     "subgroup_parity": _subgroup(
-        "Subgroup parity",
+        "Selection-rate gap × group share",
         "The share of all rows whose prediction would have to change for one group to get a "
         "class at the overall rate.",
         partial(subgroup_fairness, rate="selection"),
     ),
     "subgroup_false_positive": _subgroup(
-        "Subgroup false positives",
+        "False-positive gap × group share",
         "How many more or fewer false positives a group has than the overall rate gives it, as a "
         "share of all rows.",
         partial(subgroup_fairness, rate="false_positive"),
     ),
     "subgroup_false_negative": _subgroup(
-        "Subgroup false negatives",
+        "False-negative gap × group share",
         "How many more or fewer misses a group has than the overall rate gives it, as a share of "
         "all rows.",
         partial(subgroup_fairness, rate="true_positive"),

@@ -19,7 +19,7 @@ from ifef.stats.intervals import ALPHA, ratio, z_score
 
 _LEAST_INFORMATION = 3.0
 """In rows. With less left after adjustment, a rule is the same thing as what it is adjusted for."""
-_ROWS_A_CELL = 5
+ROWS_A_CELL = 5
 """With fewer, cells are too fine to compare within, and only main effects are allowed for."""
 
 
@@ -75,7 +75,7 @@ class HoldoutTest:
             int(wrong[member == 1].sum()),
             sizes.sum(),
         )
-        fine = total < _ROWS_A_CELL * (self._cells.max() + 1)
+        fine = total < ROWS_A_CELL * (self._cells.max() + 1)
         factors = [self._cells] if within_cells and not fine else self._effects
         factors = [*factors, *self._members[:index]]
         exposure = _residual(member.astype(np.float64), sizes, factors)

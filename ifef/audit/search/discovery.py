@@ -1,5 +1,6 @@
 """Finding weak slices in every column: split the rows, propose on one part, confirm on the rest."""
 
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,15 +9,17 @@ from itertools import repeat
 import numpy as np
 
 from ifef.audit.cells.groups import Groups, group_rows
-from ifef.audit.search.confirmation import HoldoutResult, HoldoutTest
+from ifef.audit.cells.values import Disparity, Tally
+from ifef.audit.search.confirmation import ROWS_A_CELL, HoldoutResult, HoldoutTest
 from ifef.audit.search.kmeans import Member, assign_clusters, describe_clusters
 from ifef.audit.search.lattice import LEAST_ROWS, Lattice
 from ifef.audit.search.proposals import Proposal, propose
-from ifef.audit.search.rules import Conjunction
+from ifef.audit.search.rules import Conjunction, Region
 from ifef.audit.search.slices import Found, Search, Slice
 from ifef.core.arrays import Bools, Ints
 from ifef.core.evidence.predictions import Predictions
 from ifef.core.formatting import listing
+from ifef.stats.contrasts import Contrasts
 from ifef.stats.intervals import ALPHA, holm, rate
 
 _MOST_SEARCHED = 50_000
@@ -29,12 +32,17 @@ _LEAST_RELATIVE_LOSS = 0.5
 
 
 def find_slices(
-    predictions: Predictions, by: Sequence[str] = (), *, seed: int = 0, cluster: Ints | None = None
+    predictions: Predictions,
+    by: Sequence[str] = (),
+    *,
+    seed: int = 0,
+    cluster: Ints | None = None,
+    alpha: float = ALPHA,
 ) -> Found:
     """Search every column for rows that the model gets wrong more often than is already known.
 
     What the class and the attributes in ``by`` explain counts as known. Rows with equal
-    ``cluster`` codes stay on one side of the split. The chance of any false slice is at most 5%.
+    ``cluster`` codes stay on one side of the split. The chance of any false slice is ``alpha``.
     """
     groups = group_rows(predictions, by)
     if cluster is not None:
@@ -62,7 +70,7 @@ def find_slices(
     proposals = propose(Lattice(sample, columns), levels, clusters)
     return Found(
         replace(search, rules_tested=sum(each.tested for each in proposals)),
-        _confirm(predictions, groups, proposals, ~searched, cluster),
+        _confirm(predictions, groups, proposals, ~searched, cluster, alpha),
     )
 
 
@@ -110,28 +118,77 @@ def _confirm(
     proposals: Sequence[Proposal],
     confirming: Bools,
     cluster: Ints | None,
+    alpha: float,
 ) -> tuple[Slice, ...]:
     tested = [index for index, each in enumerate(proposals) if each.tested]
     if not tested:
         return ()
     members = [each.region.rows(table) for each in proposals]
     errors = ~table.correct[confirming]
-    jury = HoldoutTest(
+    holdout = HoldoutTest(
         errors,
         table.y_true[confirming],
         replace(groups, index=groups.index[confirming]),
         [rows[confirming] for rows in members],
         None if cluster is None else cluster[confirming],
     )
-    outcomes = [jury.test(i, within_cells=not _is_of_cells(proposals[i], groups)) for i in tested]
+    outcomes = [
+        holdout.test(i, within_cells=not _is_of_cells(proposals[i], groups)) for i in tested
+    ]
     least = min(_LEAST_LOSS, _LEAST_RELATIVE_LOSS * float(errors.mean()))
     adjusted = holm([outcome.p_value for outcome in outcomes])
-    return tuple(
-        _slice(
-            proposals[i], replace(outcome, p_value=float(p)), errors, _examples(table, members[i])
-        )
-        for i, outcome, p in zip(tested, outcomes, adjusted, strict=True)
-        if p <= ALPHA and (outcome.effect.value or 0) >= least
+    slices = []
+    for i, outcome, p in zip(tested, outcomes, adjusted, strict=True):
+        if p <= alpha and (outcome.effect.value or 0) >= least:
+            region, outcome = proposals[i].region, replace(outcome, p_value=float(p))
+            versus = _versus(table, groups, region, members[i], confirming, outcome.design_effect)
+            if (versus.gap.low or 0) > 0:
+                slices.append(
+                    _slice(proposals[i], outcome, versus, errors, _examples(table, members[i]))
+                )
+    return tuple(slices)
+
+
+def _versus(
+    table: Predictions, groups: Groups, region: Region, member: Bools, among: Bools, effect: float
+) -> Disparity:
+    """Set a slice against rows that are like it in class and in the attributes it leaves free."""
+    terms, class_ = (region.terms, region.class_) if isinstance(region, Conjunction) else ((), None)
+    classes, named = len(table.classes), {term.column for term in terms}
+    side = (2 * member + table.correct)[among]
+    shape = (classes, *groups.shape, 2, 2)
+    cells = np.bincount(4 * groups.cells(table.y_true)[among] + side, minlength=math.prod(shape))
+    free = [name not in named for name in groups.attributes]
+    if np.count_nonzero(among) < ROWS_A_CELL * np.count_nonzero(cells.reshape(-1, 4).any(axis=1)):
+        free = [False] * len(free)
+    pooled = tuple(1 + axis for axis, kept in enumerate(free) if not kept)
+    strata = cells.reshape(shape).sum(axis=pooled).reshape(classes, -1, 2, 2)
+    if class_ is not None:
+        strata = strata[[table.classes.index(class_)]]
+    strata = strata.reshape(-1, 2, 2)
+    (other, own), sizes = strata[:, :, 1].T, strata.sum(axis=2).T
+    contrast = Contrasts(*(part[:, None] / effect for part in (own, sizes[1], other, sizes[0])))
+    first, second = (float(each.value[0]) for each in contrast.accuracies())
+    cuts = [
+        (each.column, f"{edge:.15g}")
+        for each in terms
+        for edge in (each.at_least, each.below)
+        if edge is not None
+    ]
+    mixes = ["classes"] * (class_ is None) + ["groups"] * any(free)
+    return Disparity(
+        class_=class_,
+        group={each.column: each.level_name() for each in terms},
+        rule=None if terms else region.text(),
+        cut=(cuts[0][0], ":".join(edge for name, edge in cuts if name == cuts[0][0]))
+        if cuts
+        else None,
+        own=Tally(int(own.sum()), int(sizes[1].sum())),
+        other=Tally(int(other.sum()), int(sizes[0].sum())),
+        against="elsewhere" if class_ is None else "in the rest of that class",
+        adjusted=(first, second) if len(strata) > 1 else None,
+        adjusted_for=f"mix of {' and '.join(mixes or ['classes'])}",
+        gap=contrast.costs()[0],
     )
 
 
@@ -145,7 +202,11 @@ def _is_of_cells(proposal: Proposal, groups: Groups) -> bool:
 
 
 def _slice(
-    proposal: Proposal, outcome: HoldoutResult, errors: Bools, examples: Sequence[int]
+    proposal: Proposal,
+    outcome: HoldoutResult,
+    versus: Disparity,
+    errors: Bools,
+    examples: Sequence[int],
 ) -> Slice:
     region = proposal.region
     rest, hits = len(errors) - outcome.rows, outcome.rows - outcome.errors
@@ -159,7 +220,8 @@ def _slice(
         share=outcome.rows / len(errors),
         accuracy=rate(hits, outcome.rows, design_effect=outcome.design_effect),
         rest_accuracy=rate(float(rest_hits), rest, design_effect=outcome.design_effect),
-        effect=outcome.effect,
+        effect=versus.gap,
+        versus=versus,
         p_value=outcome.p_value,
         alike=proposal.alike,
         examples=tuple(examples),

@@ -46,21 +46,26 @@ class Term:
         rows = scores >= np.float64(-np.inf if self.at_least is None else self.at_least)
         return np.asarray(rows if self.below is None else rows & (scores < np.float64(self.below)))
 
-    def condition(self) -> str:
-        """Return what it asks of its column.
+    def level_name(self) -> str:
+        """Return what it asks of its column, as a level would be named.
 
-        >>> Term(column="noise", at_least=2.0, below=3.5).condition()
-        'is 2 to < 3.5'
+        >>> Term(column="noise", at_least=2.0, below=3.5).level_name()
+        '2 to < 3.5'
         """
         if self.level is not None:
-            return f"= {self.level}"
+            return self.level
         if self.other_than:
             return f" and {self.column} ".join(f"≠ {level}" for level in self.other_than)
         if self.at_least is None:
             return f"< {self.below:.15g}"
         if self.below is None:
             return f"≥ {self.at_least:.15g}"
-        return f"is {self.at_least:.15g} to < {self.below:.15g}"
+        return f"{self.at_least:.15g} to < {self.below:.15g}"
+
+    def condition(self) -> str:
+        """Return the same in words that follow the column's name."""
+        between = self.at_least is not None and self.below is not None
+        return ("= " if self.level is not None else "is " * between) + self.level_name()
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ifef.audit.cells.values import Disparity
 from ifef.audit.findings.finding import Finding
 from ifef.audit.search.rules import Term
 from ifef.core.estimates import Estimate
-from ifef.core.formatting import percent, points
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,9 @@ class Slice:
     accuracy: Estimate
     rest_accuracy: Estimate
     effect: Estimate
-    """The accuracy lost, allowing for the class, the audit's attributes and earlier slices."""
+    """The accuracy lost against like rows: of the same classes and the same audited groups."""
+    versus: Disparity
+    """The two rates whose difference that is, and their counts."""
     p_value: float
     """After Holm's correction for every rule that was tested."""
     alike: tuple[str, ...] = ()
@@ -84,24 +86,21 @@ class Found(NamedTuple):
 def slice_findings(slices: Iterable[Slice], *, known: Iterable[Finding] = ()) -> list[Finding]:
     """Return a finding for each slice, but for those that a ``known`` finding already names."""
     named = [(finding.class_, finding.group) for finding in known]
-    findings = [_finding(each) for each in slices]
+    findings = [_finding(each, place) for place, each in enumerate(slices)]
     return [each for each in findings if not each.group or (each.class_, each.group) not in named]
 
 
-def _finding(found: Slice) -> Finding:
-    effect = found.effect
+def _finding(found: Slice, place: int) -> Finding:
     alike = f" Many of the same rows have {', or '.join(found.alike)}." if found.alike else ""
     return Finding(
         kind="slice",
-        text=(
-            f"Where {found.rule}, accuracy is {percent(found.accuracy.value)} against "
-            f"{percent(found.rest_accuracy.value)} elsewhere: {points(effect.value)} points lost "
-            f"({points(effect.low)} to {points(effect.high)}) beyond what class and the other "
-            f"findings explain, on {found.n:,} rows that the search had not seen.{alike}"
-        ),
+        text=f"Where {found.rule}, {found.versus.loss()}, on {found.n:,} rows that the search had "
+        f"not seen.{alike}",
         class_=found.class_,
-        group={term.column: term.condition().removeprefix("= ") for term in found.terms},
+        group=found.versus.group,
         n=found.n,
-        effect=effect,
+        effect=found.effect,
         p_value=found.p_value,
+        affected=found.versus,
+        slice=place,
     )

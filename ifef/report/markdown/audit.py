@@ -1,13 +1,19 @@
 """An audit as Markdown, short enough for a pull request's comment or a job's summary."""
 
-from ifef.audit.cells.groups import cell_name
+from ifef.audit.cells.groups import cell_name, group_name
 from ifef.audit.report import Report
 from ifef.core.formatting import change, count, counted, listing, percent, rate
 from ifef.report.markdown.parts import SIGNS, bullet_list, escape, table
-from ifef.report.wording.audit import NO_FINDINGS, all_warnings, scope, weakest_cells
+from ifef.report.wording.audit import (
+    NO_FINDINGS,
+    all_warnings,
+    scope,
+    telling_groups,
+    weakest_cells,
+)
 from ifef.report.wording.comparison import change_name, conclusion, proven
 from ifef.report.wording.names import row_noun, short_path, subject
-from ifef.report.wording.rules import headline, rule_bounds, rule_limit, rule_outcome, rule_value
+from ifef.report.wording.rules import rule_bounds, rule_limit, rule_name, rule_outcome, rule_value
 
 _MOST_FINDINGS, _MOST_ROWS = 6, 10
 
@@ -19,12 +25,13 @@ def render_summary(report: Report) -> str:
     exempt = [f"Exempt: {each.reason}" for each in decision.exemptions]
     parts = [
         f"## {SIGNS[report.verdict]} ifef: {report.verdict}",
-        f"**{escape(headline(report))}** {escape(decision.summary)}",
+        _brief(report),
         escape(_overview(report)),
         bullet_list([*decision.caveats, *exempt]),
         _rules(report),
         "### Findings",
         bullet_list(findings, marker="1.", most=_MOST_FINDINGS) or NO_FINDINGS,
+        *_titled("By attribute", _views(report)),
         *_titled("Change from the baseline", _baseline(report)),
         *_titled("What to do next", bullet_list(report.next_steps)),
         *_titled("Warnings", bullet_list(all_warnings(report))),
@@ -33,6 +40,29 @@ def render_summary(report: Report) -> str:
         "bounds are one-sided. report.html has the rest.</sub>",
     ]
     return "\n\n".join(block for block in parts if block) + "\n"
+
+
+def _brief(report: Report) -> str:
+    brief = report.brief
+    who = f"{brief.affected.sentence()} " if brief.affected else ""
+    lines = [f"**{brief.action.capitalize()}.** {escape(who + brief.reason)}"]
+    lines += [f"**Likely cause:** {escape(brief.cause)}"] if brief.cause else []
+    return "\n\n".join([*lines, f"**Next:** {escape(brief.next_step)}"])
+
+
+def _views(report: Report) -> str:
+    binary = report.overall.positive_class is not None
+    rows = [
+        (group_name(each.group), f"{each.correct:,} of {each.n:,}", rate(each.accuracy))
+        + (
+            (rate(each.binary.false_positive_rate), rate(each.binary.false_negative_rate))
+            if each.binary
+            else (f"{weakest.class_}: {rate(weakest.accuracy)}" if weakest else "",)
+        )
+        for each, weakest in telling_groups(report, 2 * _MOST_ROWS)
+    ]
+    last = ["False positives", "False negatives"] if binary else ["Weakest class"]
+    return table(["Group", "Right", "Accuracy", *last], rows) if rows else ""
 
 
 def _overview(report: Report) -> str:
@@ -52,7 +82,7 @@ def _titled(title: str, block: str) -> list[str]:
 def _rules(report: Report) -> str:
     rows = (
         (
-            rule.metric,
+            rule_name(rule),
             rule_value(rule),
             rule_bounds(rule),
             rule_limit(rule),

@@ -1,22 +1,22 @@
-"""An audit on one screen: the findings, the cells, the rules and the verdict."""
+"""An audit on one screen: whether to ship, the findings, the groups and the rules."""
 
-import re
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 
 from rich.console import RenderableType
 
 from ifef.audit.report import Report
 from ifef.core.formatting import bounds, change, counted, listing, points, rate
-from ifef.report.terminal.cells import cell_table
+from ifef.core.remarks import lead_of
+from ifef.report.terminal.cells import cell_table, view_table
 from ifef.report.terminal.parts import (
     Block,
     Screen,
     Unwrapped,
     bullets,
     heading,
+    labelled,
     line,
     remarks,
     skipped_files,
@@ -27,71 +27,67 @@ from ifef.report.terminal.parts import (
 )
 from ifef.report.wording.audit import NO_FINDINGS, all_warnings, leading_findings, scope, weaknesses
 from ifef.report.wording.names import short_path, subject
-from ifef.report.wording.rules import headline, rule_bounds, rule_limit, rule_outcome, rule_value
+from ifef.report.wording.rules import rule_bounds, rule_limit, rule_name, rule_outcome, rule_value
 
 _MOST_FINDINGS = 4
-_LINE = 70
-"""The characters of a remark that fit a line of 80 columns, beside its label."""
-_ROOM = 6 * _LINE
+_ROOM = 420
 """Remarks that are longer than this in all would push the findings off the screen."""
 _STYLES = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
 
 
-@dataclass(frozen=True)
-class _Remarks:
-    warnings: tuple[str, ...]
-    notes: tuple[str, ...]
-    steps: tuple[str, ...]
-
-
 def render_audit(report: Report, *, folder: Path | None = None) -> RenderableType:
     """Return the summary of an audit. ``folder`` is where its files were written."""
-    whole = _Remarks(all_warnings(report), report.notes, report.next_steps)
-    said = _shortened(whole, report)
+    whole = (all_warnings(report), report.notes, report.next_steps)
+    warnings, notes, steps = said = _shortened(whole)
     label = "Report: " if said == whole else "Report, with each remark in full: "
     return Screen(
+        _brief(report, folder),
         _overview(report),
         _findings(report),
+        view_table(report),
         cell_table(report),
         skipped_files(report.samples.skipped, noun="file" if report.run.model else "row"),
-        remarks([" ".join(said.notes)] if said.notes else (), said.warnings),
+        remarks([" ".join(notes)] if notes else (), warnings),
         _rules(report),
         [
-            *_verdict(report, said.steps),
+            *_verdict(report, steps[1:]),
             Unwrapped(label, text(folder / "report.html", "bold")) if folder else None,
         ],
     )
 
 
-def render_gate(report: Report) -> RenderableType:
-    """Return a policy's judgement of an audit."""
+def render_gate(report: Report, *, folder: Path | None = None) -> RenderableType:
+    """Return a policy's judgement of the audit in ``folder``."""
     return Screen(
+        _brief(report, folder),
         _overview(report),
         remarks((), all_warnings(report)),
         _rules(report),
-        _verdict(report, report.next_steps),
+        _verdict(report, report.next_steps[1:]),
     )
 
 
-def _shortened(whole: _Remarks, report: Report) -> _Remarks:
-    """Where there is much to say, keep every remark but only its leading sentences."""
-    if sum(map(len, (*whole.warnings, *whole.notes, *whole.steps))) <= _ROOM:
+def _shortened(whole: tuple[tuple[str, ...], ...]) -> tuple[tuple[str, ...], ...]:
+    """Where there is much to say, keep every remark but only its lead."""
+    if sum(len(remark) for kind in whole for remark in kind) <= _ROOM:
         return whole
-    levels = (level for each in report.groups for level in each.group.values())
-    dotted = {name for name in (*report.classes, *levels) if ". " in name}
+    return tuple(tuple(map(lead_of, kind)) for kind in whole)
 
-    def lead(remark: str, lines: int) -> str:
-        if any(name in remark for name in dotted):
-            return remark  # "St. Bernard" does not end a sentence.
-        openings = list(accumulate(re.split(r"(?<=\.)(?= [A-Z\d])", remark)))
-        fitting = [each for each in openings if len(each) <= lines * _LINE]
-        return fitting[-1] if fitting else openings[0]
 
-    return _Remarks(
-        tuple(lead(each, 2) for each in whole.warnings),
-        tuple(lead(each, 1) for each in whole.notes),
-        tuple(lead(each, 1) for each in whole.steps),
-    )
+def _brief(report: Report, folder: Path | None) -> Block:
+    brief = report.brief
+    rows = {
+        "Affected:": brief.affected and brief.affected.sentence(),
+        "Why:": brief.reason,
+        "Cause:": brief.cause,
+        "Next:": report.next_steps[0],
+    }
+    command = brief.command and folder and f"{brief.command} {shlex.quote(str(folder))}"
+    return [
+        text(brief.action.upper(), f"bold {_STYLES[report.verdict]}"),
+        labelled((text(label, "bold"), words) for label, words in rows.items() if words),
+        Unwrapped("  ", text(command, "bold")) if command else None,
+    ]
 
 
 def _overview(report: Report) -> Block:
@@ -133,12 +129,13 @@ def _rules(report: Report) -> RenderableType:
     rules = report.decision.rules
     in_points = all(rule.unit == "points" for rule in rules)
     noise = {name: points(gap.noise) for name, gap in report.gaps.items() if gap.noise is not None}
+    plain = {name: gap.value for name, gap in report.gaps.items()}
     rows: list[Sequence[object]] = [
         (
-            rule.metric,
+            rule_name(rule),
             rule_value(rule).removesuffix(" points"),
             rule_bounds(rule),
-            noise.get(rule.metric, ""),
+            noise.get(rule.metric, "") * (rule.estimate.value == plain.get(rule.metric)),
             rule_limit(rule).replace("at most", "max").replace("at least", "min"),
             text(rule_outcome(rule), _STYLES[rule.verdict]),
         )
@@ -157,14 +154,13 @@ def _rules(report: Report) -> RenderableType:
 
 def _verdict(report: Report, steps: Sequence[str]) -> Block:
     decision = report.decision
-    why = headline(report) if report.verdict == "pass" else decision.summary
     details = list(decision.caveats)
     if decision.exemptions:
         exempt = counted(sum(cell.exempt for cell in report.cells), "cell")
         reasons = listing((each.reason for each in decision.exemptions), most=3)
         details.append(f"Exempt: {exempt} ({reasons}).")
     return [
-        line(verdict(report.verdict), "  ", text(why, "bold")),
+        line(verdict(report.verdict), "  ", f"by the policy {short_path(decision.policy)}"),
         bullets(details),
-        under(text("Next:", "bold"), steps),
+        under(text("Then:", "bold"), steps),
     ]

@@ -1,16 +1,20 @@
-"""The one table of an audit's summary: every cell where they fit, else the telling part."""
+"""The tables of an audit's summary: every group and cell where they fit, else the telling part."""
 
+from collections.abc import Iterable
+
+from rich.console import RenderableType
 from rich.text import Text
 
-from ifef.audit.cells.groups import cell_name
+from ifef.audit.cells.groups import cell_name, group_name
 from ifef.audit.cells.rates import Cell, GroupRates
 from ifef.audit.report import Report
 from ifef.core.formatting import count, percent, rate
 from ifef.report.terminal.parts import Block, fits, heading, line, table, text
-from ifef.report.wording.audit import groups_instead, has_finding, weakest_cells
+from ifef.report.wording.audit import groups_instead, has_finding, telling_groups, weakest_cells
 from ifef.report.wording.names import levels_name, row_noun
 
 _MOST_CLASSES, _MOST_ACROSS, _MOST_GROUPS, _MOST_CELLS = 10, 6, 8, 6
+_MOST_LEVELS = 10
 
 
 def cell_table(report: Report) -> Block:
@@ -66,25 +70,56 @@ def _weakest(report: Report) -> Block:
     return [title, table(["/".join(names), "right", "accuracy"], rows)]
 
 
-def _binary_rates(report: Report) -> Block:
-    """Return a two-class table's rates by group, or nothing for any other audit."""
-    if report.run.model or report.overall.positive_class is None:
-        return []
-    groups = sorted((each for each in report.groups if each.n), key=lambda each: -each.n)
+def _is_binary(report: Report) -> bool:
+    return not report.run.model and report.overall.positive_class is not None
+
+
+def _error_rates(named: Iterable[tuple[str, GroupRates]], header: str) -> RenderableType:
     rows = [
         (
-            levels_name(each.group),
+            name,
             count(each.n),
             percent(each.binary.selection_rate.value),
             rate(each.binary.false_positive_rate).replace(" to ", "-"),
             rate(each.binary.false_negative_rate).replace(" to ", "-"),
         )
-        for each in groups[:_MOST_GROUPS]
+        for name, each in named
         if each.binary
     ]
-    cut = f"; the {len(rows)} largest of {len(groups):,}" * (len(groups) > len(rows))
-    headers = ["/".join(report.attributes), "rows", "selected", "false positives"]
+    return table([header, "rows", "selected", "false positives", "false negatives"], rows)
+
+
+def _binary_rates(report: Report) -> Block:
+    """Return a two-class table's rates by group, or nothing for any other audit."""
+    if not _is_binary(report):
+        return []
+    groups = sorted((each for each in report.groups if each.n), key=lambda each: -each.n)
+    shown = groups[: _MOST_GROUPS // 2 if report.views else _MOST_GROUPS]
+    cut = f"; the {len(shown)} largest of {len(groups):,}" * (len(groups) > len(shown))
     return [
         heading("Rates by group", f"the positive class is {report.overall.positive_class}{cut}"),
-        table([*headers, "false negatives"], rows),
+        _error_rates(((levels_name(g.group), g) for g in shown), "/".join(report.attributes)),
     ]
+
+
+def view_table(report: Report) -> Block:
+    """Return the groups of each attribute alone, and the least accurate of the pairs."""
+    shown = telling_groups(report, _MOST_LEVELS)
+    if not shown:
+        return []
+    filled = sum(each.n > 0 for view in report.views for each in view.groups)
+    note = f"{len(shown)} of {filled:,} groups; the report has all" * (len(shown) < filled)
+    if _is_binary(report):
+        named = ((group_name(each.group), each) for each, _ in shown)
+        return [heading("Rates by attribute", note), _error_rates(named, "")]
+    rows = [
+        (
+            group_name(each.group),
+            f"{each.correct:,} of {each.n:,}",
+            rate(each.accuracy),
+            f"{weakest.class_} {percent(weakest.accuracy.value)}" if weakest else "",
+        )
+        for each, weakest in shown
+    ]
+    headers = ["", "right", "accuracy", "weakest class"]
+    return [heading("Accuracy by attribute", note), table(headers, rows, left=(0, 3))]

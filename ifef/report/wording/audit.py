@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 
-from ifef.audit.cells.rates import Cell, GroupRates
+from ifef.audit.cells.rates import Cell, GroupRates, ViewCell
 from ifef.audit.findings.finding import Finding
 from ifef.audit.report import Report
 from ifef.core.formatting import counted, listing
 from ifef.report.wording.names import row_noun
 
-_MOST_GROUPS = 8
+_MOST_GROUPS, _MOST_PAIRS = 8, 3
 
 NO_FINDINGS = "No weakness is proven. On little data, that does not show that there is none."
 
@@ -66,6 +66,30 @@ def weakest_cells(report: Report, most: int | None = None) -> list[Cell]:
     filled = (cell for cell in report.cells if cell.n)
     chosen = sorted(filled, key=at_best)[:most]
     return sorted(chosen, key=lambda cell: (cell.accuracy.value or 0.0, -cell.n))
+
+
+def telling_groups(report: Report, most: int) -> list[tuple[GroupRates, ViewCell | None]]:
+    """Return groups of the coarser views, each with its weakest class that has enough images.
+
+    Every attribute gets its levels, or the surest weak and the largest where they are too many.
+    Then come the groups of pairs that are most surely weak.
+    """
+
+    def at_most(each: GroupRates) -> float:
+        return each.accuracy.high or 0.0
+
+    singles = [[g for g in view.groups if g.n] for view in report.views if not view.attributes[1:]]
+    room = max(2, most // max(len(singles), 1)) if sum(map(len, singles)) > most else most
+    shown = []
+    for groups in singles:
+        weakest = min(groups, key=at_most)
+        chosen = sorted(groups, key=lambda each: (each is not weakest, -each.n))[:room]
+        shown += [each for each in groups if each in chosen]
+    pairs = (g for view in report.views if view.attributes[1:] for g in view.groups if g.n)
+    shown += sorted(pairs, key=at_most)[:_MOST_PAIRS]
+    sizeable = [cell for view in report.views for cell in view.cells if not cell.few_images]
+    sizeable.sort(key=lambda cell: cell.accuracy.value or 0.0)
+    return [(each, next((c for c in sizeable if c.group == each.group), None)) for each in shown]
 
 
 def groups_instead(report: Report, shown: Iterable[Cell]) -> list[GroupRates]:

@@ -14,11 +14,15 @@ DEFAULT = """format = 1
 [[rule]]
 metric = "condition_gap"
 max = 0.15
+view = "all"
+min_share = 0.02
 
 [[rule]]
 metric = "eo_gap_within_class"
 max = 0.15
-on_inconclusive = "warn"    # café
+view = "all"
+min_share = 0.02
+on_inconclusive = "watch"    # café
 """
 
 
@@ -54,9 +58,19 @@ def test_an_exemption_keeps_its_cell_and_reason():
         ("condition_gap", "latency_ms", 'decide = "estimate"'),
         ("max =", "max\xa0=", "non-breaking spaces"),
         ("max", "min", "with max"),
+        ("0.02", "2", "0.02 is 2%"),
+        ('"all"', "3", "name attributes"),
+        ('"all"', "[]", "empty view"),
+        ("condition_gap", "precision_gap", "about one class"),
+        ("eo_gap_within_class", "dp_gap", "can be watched"),
+        ("condition_gap", "accuracy_drop", "does not depend on"),
+        ("format = 1", "format = 1\nthreshold = 30", "between 0 and 1"),
+        ("format = 1", 'format = 1\nthreshold = "0.3"', "without quotes"),
+        ("format = 1", 'format = 1\npositive_class = "a"', "threshold"),
+        ("# café", "\ngroup = { lighting = 0.5 }", "text in quotes"),
         ("max", "maximum", "unknown key 'maximum'"),
         ("max = 0.15", "max = 0.15\nMAX = 0.9", "max twice"),
-        ('"warn"', '"ignore"', "block, warn"),
+        ('"watch"', '"ignore"', "block, warn"),
         ("[[rule]]", "[[rules]]", "Did you mean 'rule'"),
         ("[[rule]]", "[rule]", "double brackets"),
         ("format = 1", "", "format = 1"),
@@ -105,6 +119,7 @@ def test_a_misspelt_built_in_name_lists_the_real_ones():
 
 
 KEYS = ["format", "metric", "max", "min", "decide", "class", "group", "reason", "rule", "exempt"]
+KEYS += ["view", "min_share", "on_inconclusive", "threshold"]
 VALUES = ['"eo_gap"', '"accuracy"', '"estimate"', "1", "0.1", "-1", "nan", "[]", "[1]", "{}"]
 VALUES += ["{a = 1}", "{a = []}", '""', "true", "1979-05-27", "9" * 400]
 LINES = st.one_of(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ifef.audit.cells.counts import count_evidence
-from ifef.audit.compare.comparison import Paired
+from ifef.audit.compare.paired import Paired
 from ifef.audit.gate.metrics import MetricInputs
 from ifef.audit.gate.policy import BUILT_IN, Exemption, Policy, Rule
 from ifef.audit.gate.verdict import judge
@@ -90,19 +90,20 @@ def test_one_bad_cell_fails_default_although_the_conditions_are_close():
     decision = judged(from_counts(hits, 200)).decision
 
     assert [rule.verdict for rule in decision.rules] == ["pass", "fail"]
-    assert "c3/low/simple" in decision.summary
+    assert decision.summary.startswith(
+        "Class c3 where lighting is low and background is simple: 50"
+    )
 
 
-def test_strict_blocks_where_default_only_warns_and_a_pass_states_its_limits():
+def test_strict_blocks_where_default_only_watches_and_a_pass_states_its_limits():
     evidence = from_counts(np.full((20, 4), 18), 20)
 
     passed = judged(evidence).decision
 
     assert (passed.verdict, verdict(evidence, BUILT_IN["strict"])) == ("pass", "inconclusive")
     caveats = " ".join(passed.caveats)
-    assert "Not settled: eo_gap_within_class" in caveats
+    assert "Inside one class, a gap of up to 17.5 points could have gone unseen" in caveats
     assert "no accuracy floor. Accuracy is 90.0%" in caveats
-    assert "80 cells with under 30 images" in caveats
 
 
 def test_an_estimate_exactly_at_its_limit_passes():
@@ -157,23 +158,6 @@ def test_too_many_skipped_files_block_a_pass(lost, expected):
     assert verdict(evidence) == expected
 
 
-def test_collecting_the_planned_images_settles_the_gate_as_often_as_promised():
-    sizes, truth = np.array([[40, 10, 20, 60]] * 5), CLASSES - 0.05 * DARK
-    hits = np.rint(truth * sizes).astype(int)
-    first = judged(from_counts(hits, sizes))
-    rng = np.random.default_rng(5)
-
-    def share_settled(extra):
-        more = (from_counts(hits + rng.binomial(extra, truth), sizes + extra) for _ in range(60))
-        decisions = (judge(MetricInputs(e, count_evidence(e)), DEFAULT, plan=False) for e in more)
-        return np.mean([each.decision.verdict != "inconclusive" for each in decisions])
-
-    assert first.decision.verdict == "inconclusive"
-    assert first.decision.rules[0].more_images == first.more_images.sum()
-    assert share_settled(first.more_images) >= 0.75
-    assert share_settled(first.more_images // 5) < 0.75
-
-
 @pytest.mark.parametrize(("least", "expected"), [(12, "pass"), (13, "fail")])
 def test_the_smallest_cell_is_counted_exactly(least, expected):
     assert verdict(from_counts(5, [[12, 50]]), only("cell_images", min=least)) == expected
@@ -194,7 +178,7 @@ def test_damage_in_the_dark_fails_by_group_where_the_overall_drop_is_allowed():
 
     rules = judged(after, only("accuracy", min=0.5).against_baseline(), before).decision.rules
 
-    assert [rule.verdict for rule in rules] == ["pass", "pass", "fail"]
+    assert [rule.verdict for rule in rules] == ["pass", "pass", "fail", "inconclusive"]
     assert rules[2].estimate.value == pytest.approx(0.15)
 
 
@@ -277,7 +261,9 @@ def test_a_failure_names_the_cells_that_prove_it_and_not_only_the_tiny_extremes(
     decision = judged(after, only(metric, **limit), from_counts(sizes, sizes, attributes=sites))
 
     assert decision.decision.verdict == "fail"
-    assert f": {proof} proves it, and the value is that of {extreme}." in decision.decision.summary
+    (rule,) = decision.decision.rules
+    assert f": {proof} proves it, and the value is that of {extreme}." in rule.text
+    assert "s2" not in decision.decision.summary or metric == "eo_gap"
 
 
 def test_a_pass_that_proves_nothing_says_so_once():
