@@ -75,7 +75,8 @@ def decode_text(payload: bytes, *, source: object) -> tuple[str, str]:
     found = min(fitting, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if found is None or "\x00" in str(found) or payload.startswith(_NOT_TEXT):
         raise InputError(
-            f"{source} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark.",
+            f"{source} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark, "
+            "or it holds a NUL character.",
             "Save it as UTF-8 text, and an Excel workbook as CSV UTF-8.",
         )
     # Files that were joined keep their marks, and DOS tools end a file with Ctrl-Z.

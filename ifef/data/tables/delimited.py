@@ -1,6 +1,5 @@
 """Reading CSV and its relatives into columns under their headings."""
 
-from itertools import takewhile
 from statistics import mode
 from typing import Any
 
@@ -60,8 +59,9 @@ def read_delimited(
     repeats, empty = _repeats_headings(arrow), np.ones(len(arrow), dtype=bool)
     if repeats.any():
         notes.append(f"{source} repeats its headings in {counted(int(repeats.sum()), 'row')}.")
-    for column in takewhile(lambda _: empty.any(), arrow.columns):
-        empty &= values.is_blank(column)
+    for column in arrow.columns:
+        if not (empty := empty & values.is_blank(column)).any():
+            break
     kept = np.flatnonzero(~repeats & ~empty)
     if len(kept) < len(arrow) or len(numbers) > len(fitted[0][0]):
         kept = kept[np.argsort(numbers[kept])]

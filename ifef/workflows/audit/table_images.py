@@ -21,14 +21,19 @@ from ifef.data.attributes.sources import attribute_sources
 from ifef.data.datasets import Dataset, open_dataset
 from ifef.data.datasets.matching import match_files
 from ifef.data.images.decode import UnreadableImageError, decode_photo
-from ifef.data.images.thumbnails import SIDE, encode_jpeg, thumbnail
+from ifef.data.images.thumbnails import (
+    MOST_PICTURES,
+    PHOTO_SIDE,
+    TOTAL_BYTES,
+    encode_jpeg,
+    thumbnail,
+)
 from ifef.data.predictions.outcomes import LABEL_COLUMNS
 from ifef.data.predictions.reading import FILE_COLUMNS
 from ifef.data.tables import Table
 from ifef.inference.scoring.pipeline import score_dataset
 from ifef.workflows.scoring.collecting import image_table
 
-TOTAL_BYTES = 2_200_000
 _LIKELY_FILE_COLUMNS = (*FILE_COLUMNS, "file_path", "filepath", "path", "image", "image_id")
 
 
@@ -121,12 +126,13 @@ class TableImages:
     def pictures(self, evidence: Evidence, rows: Sequence[int]) -> dict[int, Picture]:
         """Return a small JPEG of each row's image."""
         assert evidence.predictions.files is not None
-        rows = list(dict.fromkeys(rows))
+        rows = list(dict.fromkeys(rows))[:MOST_PICTURES]
 
         def picture(place: int) -> Picture | None:
             with suppress(UnreadableImageError):
-                image = decode_photo(self.dataset.read(place), at_least=SIDE).pixels
-                return Picture(encode_jpeg(thumbnail(image), TOTAL_BYTES // len(rows)))
+                image = decode_photo(self.dataset.read(place), at_least=PHOTO_SIDE).pixels
+                small = thumbnail(image, min(PHOTO_SIDE, max(image.shape[:2])))
+                return Picture(encode_jpeg(small, TOTAL_BYTES // len(rows)))
             return None
 
         places = self._places(evidence.predictions.files[rows]).tolist()
