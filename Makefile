@@ -7,7 +7,7 @@ LOCK := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header 
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint format install install-dev bench lock docs demo-model
+.PHONY: demo test test-lowest lint format install install-dev bench lock docs demo-model
 
 demo: install
 	$(BIN)/ifef demo
@@ -15,6 +15,16 @@ demo: install
 # Two workers already fill two cores, and BLAS threads beyond those only spin.
 test: install-dev
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -q
+
+# The tests again, on the oldest version of each dependency that pyproject.toml allows.
+LOWEST := .venv-lowest
+test-lowest: | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python $(LOWEST)
+	$(UV) pip compile --quiet --python $(LOWEST)/bin/python --resolution lowest-direct \
+	  --all-extras pyproject.toml -o $(LOWEST)/lowest.txt --upgrade
+	$(UV) pip install --quiet --python $(LOWEST)/bin/python --compile-bytecode \
+	  -r $(LOWEST)/lowest.txt --group dev -e .
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest -n 2 --dist loadfile -q
 
 lint: install-dev
 	$(BIN)/ruff check .

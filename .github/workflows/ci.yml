@@ -24,7 +24,7 @@ jobs:
       fail-fast: false
       matrix:
         # With no GPU, test-gpu still checks how the real GPU wheel fails and which options it has.
-        target: [test, lint, test-image, test-gpu TENSORRT=no]
+        target: [test, test-lowest, lint, test-image, test-gpu TENSORRT=no]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

@@ -73,3 +73,23 @@ def test_a_postprocessor_of_format_1_corrects_as_it_did(method):
     assert list(corrected.predictions) == expected["predictions"]
     if expected["probabilities"] is not None:
         assert np.allclose(corrected.probabilities, expected["probabilities"], atol=1e-5)
+
+
+def test_what_the_first_release_wrote_on_the_demos_inputs_opens_whole():
+    folder = STORED / "release-1"
+    expected = json.loads((folder / "expected.json").read_text())
+
+    report = gate_audit(folder / "audit")
+    rules = gate_audit(folder / "audit", policy=folder / "policy.toml").decision.rules
+    corrected = apply_postprocessor(folder / "postprocessor.json", folder / "audit", seed=0)
+
+    assert [[cell.n, cell.correct] for cell in report.cells] == expected["cells"]
+    for name, figures in expected["gaps"].items():
+        gap = report.gaps[name]
+        assert [gap.value, gap.low, gap.high] == pytest.approx(figures)
+    assert (report.verdict, report.explanations.status) == (expected["verdict"], "complete")
+    assert [[rule.metric, rule.verdict, rule.estimate.value] for rule in rules] == [
+        [metric, verdict, pytest.approx(value)] for metric, verdict, value in expected["rules"]
+    ]
+    assert " ".join(corrected.predictions) == expected["corrected"]
+    assert load_recipe(folder / "audit/preprocess.json").to_plain() == report.run.preprocess
