@@ -1,4 +1,4 @@
-# Targets: tensorrt (the default, with CUDA too), cuda, cpu and train. See docs/deployment.md.
+# Targets: cuda (the default), tensorrt, cpu and train. See docs/deployment.md.
 #
 # CUDA, cuDNN and TensorRT come from NVIDIA's wheels, so that one set of lock files pins them here
 # and in `make install-gpu`. The driver comes from the host, through `docker run --gpus`.
@@ -30,8 +30,8 @@ COPY ifef /source/ifef
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /source
 
 FROM base AS cpu
-COPY requirements/core.lock /opt/ifef/
-RUN pip install --no-cache-dir --no-deps -r /opt/ifef/core.lock
+COPY requirements/cpu.lock /opt/ifef/
+RUN pip install --no-cache-dir --no-deps --require-hashes -r /opt/ifef/cpu.lock
 COPY --from=wheel /wheel /opt/ifef/wheel
 RUN pip install --no-cache-dir --no-deps /opt/ifef/wheel/*.whl
 
@@ -40,7 +40,7 @@ RUN pip install --no-cache-dir --no-deps /opt/ifef/wheel/*.whl
 FROM base AS train
 ENV KERAS_HOME=/cache/keras HF_HOME=/cache/huggingface NVIDIA_DRIVER_CAPABILITIES=compute,utility
 COPY requirements/train.lock /opt/ifef/
-RUN pip install --no-cache-dir --no-deps -r /opt/ifef/train.lock
+RUN pip install --no-cache-dir --no-deps --require-hashes -r /opt/ifef/train.lock
 COPY --from=wheel /wheel /opt/ifef/wheel
 RUN pip install --no-cache-dir --no-deps /opt/ifef/wheel/*.whl
 
@@ -48,14 +48,15 @@ RUN pip install --no-cache-dir --no-deps /opt/ifef/wheel/*.whl
 FROM base AS cuda-libraries
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 COPY requirements/gpu.lock /opt/ifef/
-RUN pip install --no-cache-dir --no-deps -r /opt/ifef/gpu.lock
+RUN pip install --no-cache-dir --no-deps --require-hashes -r /opt/ifef/gpu.lock
 
-FROM cuda-libraries AS cuda
-COPY --from=wheel /wheel /opt/ifef/wheel
-RUN pip install --no-cache-dir --no-deps /opt/ifef/wheel/*.whl
-
+# This package is a stub that fetches 3.7 GB from NVIDIA, with no hash and past any mirror.
 FROM cuda-libraries AS tensorrt
 COPY requirements/tensorrt.lock /opt/ifef/
 RUN pip install --no-cache-dir --no-deps -r /opt/ifef/tensorrt.lock
+COPY --from=wheel /wheel /opt/ifef/wheel
+RUN pip install --no-cache-dir --no-deps /opt/ifef/wheel/*.whl
+
+FROM cuda-libraries AS cuda
 COPY --from=wheel /wheel /opt/ifef/wheel
 RUN pip install --no-cache-dir --no-deps /opt/ifef/wheel/*.whl

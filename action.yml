@@ -1,5 +1,5 @@
 name: ifef gate
-description: Audit an image classifier for intersectional failures, and gate on the verdict.
+description: Audit an image classifier for intersectional failures, and gate on the verdict. For Linux and macOS runners.
 branding:
   icon: grid
   color: blue
@@ -20,6 +20,9 @@ inputs:
     description: The folder of an earlier audit of the same images, for regression rules.
   arguments:
     description: Further arguments of ifef audit, one on each line.
+  gpu:
+    description: Set it to true on a Linux runner with an NVIDIA GPU, to install the CUDA build.
+    default: "false"
   out:
     description: The folder for the report.
     default: ifef-report
@@ -48,16 +51,21 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
+        LOCK: ${{ inputs.gpu == 'true' && 'gpu' || 'cpu' }}
       run: |
+        # Outside a hosted runner's own tool folder, this Python cannot find its library by itself.
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -m venv "$RUNNER_TEMP/ifef"
-        "$RUNNER_TEMP/ifef/bin/pip" install --quiet --no-deps \
-          -r "$GITHUB_ACTION_PATH/requirements/core.lock" "$GITHUB_ACTION_PATH"
+        install=("$RUNNER_TEMP/ifef/bin/python" -m pip install --quiet --no-deps)
+        "${install[@]}" --require-hashes -r "$GITHUB_ACTION_PATH/requirements/$LOCK.lock"
+        "${install[@]}" "$GITHUB_ACTION_PATH"
 
     # Inputs travel as variables, so that the shell never reads a file's name as code.
     - id: gate
       name: Audit and gate
       shell: bash
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         INPUT_MODEL: ${{ inputs.model }}
         INPUT_DATA: ${{ inputs.data }}
         INPUT_PREDICTIONS: ${{ inputs.predictions }}
@@ -66,7 +74,9 @@ runs:
         INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_ARGUMENTS: ${{ inputs.arguments }}
         INPUT_OUT: ${{ inputs.out }}
-      run: PATH="$RUNNER_TEMP/ifef/bin:$PATH" bash "$GITHUB_ACTION_PATH/.github/action/gate.sh"
+      run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        PATH="$RUNNER_TEMP/ifef/bin:$PATH" bash "$GITHUB_ACTION_PATH/.github/action/gate.sh"
 
     - name: Upload the report
       if: ${{ !cancelled() && inputs.artifact != '' && steps.gate.outputs.reported == 'true' }}

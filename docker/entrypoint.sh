@@ -6,6 +6,9 @@ set -eu
 
 owner=$(stat -c %u .)
 if [ "$(id -u)" = 0 ] && [ "$owner" != 0 ]; then
-  exec setpriv --reuid "$owner" --regid "$(stat -c %g .)" --clear-groups --no-new-privs ifef "$@"
+  group=$(stat -c %g .)
+  # Groups from --group-add stay, since a GPU's device files may need one. Root's own goes.
+  groups=$(id -G | tr ' ' '\n' | sed "s/^0\$/$group/" | paste -sd, -)
+  exec setpriv --reuid "$owner" --regid "$group" --groups "$groups" --no-new-privs ifef "$@"
 fi
 exec ifef "$@"

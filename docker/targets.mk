@@ -1,7 +1,7 @@
 ENGINE ?=
-TARGET ?= tensorrt
+TARGET ?= cuda
 TARGETS ?= cpu
-IMAGE ?= ifef$(if $(filter-out tensorrt,$(TARGET)),:$(TARGET))
+IMAGE ?= ifef$(if $(filter-out cuda,$(TARGET)),:$(TARGET))
 
 # The two builds of ONNX Runtime overwrite each other, so the GPU one gets its own environment.
 GPU_VENV ?= .venv-gpu
@@ -17,7 +17,8 @@ install-gpu: $(GPU_VENV)/.cuda $(if $(filter yes,$(TENSORRT)),$(GPU_VENV)/.tenso
 
 $(GPU_VENV)/.cuda: requirements/gpu.lock pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python $(GPU_VENV)
-	$(GPU_INSTALL) --no-deps -r $< -e .
+	$(GPU_INSTALL) --no-deps -r $<
+	$(GPU_INSTALL) --no-deps -e .
 	touch $@
 
 $(GPU_VENV)/.tensorrt: requirements/tensorrt.lock | $(GPU_VENV)/.cuda
@@ -38,9 +39,11 @@ lint-ci:
 	shellcheck docker/*.sh .github/action/*.sh
 
 # Run it after `make lock`. The GPU build of ONNX Runtime takes the version of the CPU build.
+lock-images: LOCK += --generate-hashes -c requirements/dev.lock
 lock-images: | $(UV)
+	$(LOCK) pyproject.toml --extra s3 -o requirements/cpu.lock
 	sed -n 's/^onnxruntime==/onnxruntime-gpu[cuda,cudnn]==/p' requirements/dev.lock \
-	  | $(LOCK) pyproject.toml - -c requirements/dev.lock --no-emit-package onnxruntime \
+	  | $(LOCK) pyproject.toml - --extra ray --no-emit-package onnxruntime \
 	    -o requirements/gpu.lock
 	echo "tensorflow[and-cuda]; sys_platform == 'linux' and platform_machine == 'x86_64'" \
-	  | $(LOCK) pyproject.toml - --extra train -c requirements/dev.lock -o requirements/train.lock
+	  | $(LOCK) pyproject.toml - --extra train -o requirements/train.lock

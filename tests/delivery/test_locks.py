@@ -7,16 +7,29 @@ LOCKS = Path(__file__).parents[2] / "requirements"
 
 
 def pins(name):
-    lines = (LOCKS / f"{name}.lock").read_text().splitlines()
-    return {line.partition(" ;")[0] for line in lines if not line.startswith("#")}
+    return set(re.findall(r"^[^#\s]\S*", (LOCKS / f"{name}.lock").read_text(), re.MULTILINE))
 
 
-@pytest.mark.parametrize("name", ["gpu", "train", "tensorrt"])
+@pytest.mark.parametrize("name", ["cpu", "gpu", "train"])
+def test_every_package_of_an_image_has_a_hash(name):
+    entries = (LOCKS / f"{name}.lock").read_text().replace("\\\n", "").splitlines()
+
+    assert all("--hash=sha256:" in entry for entry in entries)
+
+
+def test_the_images_hold_what_the_docs_offer():
+    cpu, gpu = ({pin.partition("==")[0] for pin in pins(name)} for name in ("cpu", "gpu"))
+
+    assert "s3fs" in cpu
+    assert {"ray", "s3fs"} <= gpu
+
+
+@pytest.mark.parametrize("name", ["cpu", "gpu", "train", "tensorrt"])
 def test_every_line_pins_one_version_and_names_no_index(name):
     assert all(re.fullmatch(r"[\w.-]+==[\w.]+", pin) for pin in pins(name))
 
 
-@pytest.mark.parametrize("name", ["gpu", "train"])
+@pytest.mark.parametrize("name", ["cpu", "gpu", "train"])
 def test_an_image_ships_the_versions_that_were_tested(name):
     shipped = {pin.replace("-gpu==", "==") for pin in pins(name) if not pin.startswith("nvidia-")}
 

@@ -3,8 +3,10 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -95,3 +97,33 @@ def test_the_gitlab_job_writes_the_report_that_it_declares(
 
     assert result.exit_code in (1, 3)
     assert "<testsuite" in Path(job["artifacts"]["reports"]["junit"]).read_text()
+
+
+def test_both_steps_of_the_action_let_python_find_its_library(tmp_path):
+    tool = tmp_path / "tool/bin/python"
+    steps = [step for step in ACTION["runs"]["steps"] if "run" in step]
+
+    for step in steps:
+        (line,) = (line for line in step["run"].splitlines() if line.startswith("export "))
+        script = f"{line}; echo $LD_LIBRARY_PATH"
+        variables = {"PYTHON": str(tool), "LD_LIBRARY_PATH": "/own"}
+        found = subprocess.check_output(["/bin/bash", "-c", script], env=variables, text=True)
+        assert "python-path" in step["env"]["PYTHON"]
+        assert found.strip() == f"{tmp_path}/tool/lib:/own"
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("setpriv"), reason="needs root")
+def test_the_entry_point_keeps_added_groups_but_not_roots():
+    with tempfile.TemporaryDirectory() as folder:
+        os.chown(folder, 4321, 4322)
+        (ifef := Path(folder, "ifef")).write_text("#!/bin/sh\nid -u; id -G")
+        ifef.chmod(0o755)
+        found = subprocess.check_output(
+            ["sh", ROOT / "docker/entrypoint.sh"],
+            cwd=folder,
+            env={"PATH": f"{folder}:{os.environ['PATH']}"},
+            extra_groups=[0, 44],
+            text=True,
+        )
+
+    assert found.split() == ["4321", "4322", "44"]

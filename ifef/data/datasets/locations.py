@@ -170,7 +170,7 @@ def _file_system(location: str) -> tuple[Any, str]:
     except ImportError as error:
         raise UnavailableError(
             f"Reading {location} needs a package that is not installed: {error}.",
-            "Install it with pip. The ray extra includes s3fs.",
+            "Install it with pip. The s3 extra includes s3fs.",
         ) from error
     except ValueError as error:
         raise InputError(f"Cannot open {location}: {error}.", "Check the URL.") from error

@@ -14,6 +14,8 @@ from ifef.inference.runtime.sessions import RUNTIME_NAMES
 EXTRAS = {
     "train": ("tensorflow", "keras", "h5py", "tf2onnx", "safetensors", "huggingface_hub"),
     "shap": ("shap", "numba"),
+    "backbones": ("huggingface_hub", "safetensors"),
+    "s3": ("s3fs",),
     "ray": ("ray", "s3fs"),
     "heif": ("pillow-heif",),
 }
