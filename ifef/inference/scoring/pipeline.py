@@ -8,7 +8,7 @@ beside a GPU the threads leave the model to two that do nothing but feed it.
 
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from typing import TypeAlias
@@ -51,9 +51,14 @@ def score_dataset(
     *,
     sources: Sequence[AttributeSource] = (),
     title: str = "Running the model",
+    cache: Cache | None = None,
 ) -> Scored:
-    """Take every image through the pipeline on this machine, with a progress bar."""
-    with open_cache(options.cache) as cache, track(title, len(dataset)) as advance:
+    """Take every image through the pipeline on this machine, with a progress bar.
+
+    A ``cache`` takes the place of the user's.
+    """
+    opened = open_cache(options.cache) if cache is None else nullcontext(cache)
+    with opened as cache, track(title, len(dataset)) as advance:
         pipeline = Pipeline(
             runners, dataset, sources=sources, fast_decode=options.fast_decode, cache=cache
         )
