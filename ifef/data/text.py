@@ -117,7 +117,7 @@ def parse_yaml(text: str, *, source: object) -> Any:
             return int(node.value) if is_index else node.value
 
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-            return _unique(source, self.construct_pairs(node, deep))  # type: ignore[no-untyped-call]
+            return _unique(source, self.construct_pairs(node, deep))
 
     # That loader knows neither JSON's null nor its escaped pairs of surrogates.
     with suppress(ValueError, RecursionError):

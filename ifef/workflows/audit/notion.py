@@ -6,6 +6,7 @@ from typing import Any
 from ifef.audit.notions.measure import NOTIONS, measure_notions
 from ifef.audit.notions.notion import Notion, NotionSettings
 from ifef.data.predictions import read_predictions
+from ifef.data.predictions.cuts import split_cuts, with_cuts
 from ifef.stats.design_effect import cluster_codes
 from ifef.workflows.arguments import as_names, choose
 from ifef.workflows.audit_folder import load_evidence
@@ -43,6 +44,9 @@ def measure_notion(
     names = None if by is None else as_names(by)
     evidence = load_evidence(source) if is_audit(source) else read_predictions(source, by=names)
     table = evidence.predictions
+    if names is not None:
+        names, cuts = split_cuts(names, columns=[*table.attributes, *table.scores])
+        table = with_cuts(table, {**table.cuts, **cuts})
     return measure_notions(
         table,
         evidence.by if names is None else names,

@@ -33,6 +33,14 @@ def test_cuts_form_the_groups_and_are_stored_beside_the_numbers(tmp_path):
     assert sizes(again.groups, "age") == {"< 50.5": 41, "≥ 50.5": 39}
 
 
+def test_one_notion_is_measured_at_the_cuts_too():
+    table = {**TABLE, "prediction": [1] * 30 + [0, 1] * 25}
+
+    ratio = ifef.measure_notion(table, "parity_ratio", by="age:40", class_="1")
+
+    assert (ratio.estimate.value, ratio.group) == (0.5, {"age": "≥ 40"})
+
+
 def test_a_column_of_few_numbers_can_be_cut_too():
     report = ifef.audit_predictions(TABLE, by="type:3:5")
 
