@@ -71,12 +71,21 @@ class Network:
         sweep(simple, logits, graph.inputs[0])
         return cls(trace(simple, inputs, outputs), graph.inputs[0], logits)
 
+    @property
+    def kept_bytes(self) -> int:
+        """The memory of the forward pass's tensors."""
+        return 4 * sum(math.prod(shape) for shape in self.tape.shapes.values())
+
+    @property
+    def affordable(self) -> int:
+        """How many passes of this size there is room for at once, and at least 1."""
+        return max(1, _SHARED_ACTIVATION_BYTES // self.kept_bytes)
+
     def backward(
         self, *, to: str | None = None, also: Sequence[str] = (), provider: str = "cpu"
     ) -> Backward:
         """Open a session for the gradient at the tensor ``to``, by default the input."""
-        kept_bytes = 4 * sum(math.prod(shape) for shape in self.tape.shapes.values())
-        if kept_bytes > _MOST_ACTIVATION_BYTES:
+        if (kept_bytes := self.kept_bytes) > _MOST_ACTIVATION_BYTES:
             raise NoGradientError(f"one backward pass would take {kept_bytes / 1e9:.0f} GB")
         tape = Tape(self.tape.graph.copy(), self.tape.shapes)
         gradient = differentiate(tape, output=self.logits, seed=_SEED, source=to or self.input)
@@ -89,5 +98,5 @@ class Network:
             batch_size=inputs[self.input][0],
             name="the model's gradient graph",
         )
-        room = threading.Semaphore(max(1, _SHARED_ACTIVATION_BYTES // kept_bytes))
+        room = threading.Semaphore(self.affordable)
         return Backward(session, self.input, inputs[_SEED], outputs, room)

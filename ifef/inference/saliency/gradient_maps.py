@@ -44,13 +44,16 @@ class GradientMaps:
     @classmethod
     def open(cls, classifier: Classifier, graph: Graph, features: str | None) -> "GradientMaps":
         """Build the graph from ``modern_graph``'s result, or raise NoGradientError."""
-        source = classifier.model.input
-        batch = source.batch or (1 if classifier.provider == "cpu" else _GPU_BATCH)
-        probe = _probe(classifier, batch)
-        graph = graph.copy()
+        graph, batch = graph.copy(), classifier.model.input.batch or 1
         keep = [graph.add("Identity", features)] if features else []
         logits = logits_of(graph, classifier.output.name)
+        probe = _probe(classifier, batch)
         network = Network.of(graph, probe.shape, logits, keep=keep)
+        free = classifier.provider != "cpu" and not classifier.model.input.batch
+        # The classifier has batches only where an image's outputs do not depend on its mates.
+        if free and classifier.batches and (batch := min(network.affordable, _GPU_BATCH)) > 1:
+            probe = _probe(classifier, batch)
+            network = Network.of(graph, probe.shape, logits, keep=keep)
         backward = network.backward(also=keep, provider=_provider(classifier))
         seed = np.zeros((batch, classifier.output.width), np.float32)
         seed[:, backward(probe, seed)[1].reshape(batch, -1)[0].argmax()] = 1

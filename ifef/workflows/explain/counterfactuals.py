@@ -1,6 +1,10 @@
-"""The stages that edit photos and ask the model again."""
+"""The stages that edit photos and ask the model again.
 
-from collections.abc import Callable, Sequence
+Each answer costs a run of the model, so an edit starts with its strongest dose on half its images.
+It goes on to the rest if that shows any sign of an effect, and to milder doses if one is clear.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +28,9 @@ DOSES = {
     "matched": (1.0,),
 }
 _DONORS = 48
+_LEAST_FIRST = 40
+_SIGN_OVERALL, _SIGN_IN_A_CLASS, _CLEAR = 0.5, 1.7, 1.96
+"""McNemar's z. A finding needs about 3, and 99% of those that reach it show 0.5 half-way."""
 _LEAST_BACKGROUND = 0.1
 """A photo with less background than this has none to edit, or to lend."""
 
@@ -36,25 +43,56 @@ class Edit:
     rows: Ints
     apply: Callable[[MaskedImage, float], Pixels]
     audited: AuditImages
-    said: dict[int, Ints] = field(default_factory=dict)
+    said: dict[float, dict[int, int]] = field(default_factory=dict)
+    """By dose, and then by row."""
 
-    def stage(self) -> Stage:
-        return Stage("A counterfactual", set(self.rows.tolist()), self._measure)
+    def first(self) -> Stage:
+        # The matched darkening is an estimate to set beside the gap, and needs all its images.
+        count = len(self.rows) if self.name == "matched" else (len(self.rows) + 1) // 2
+        return self._stage(self.rows[: max(count, _LEAST_FIRST)].tolist(), DOSES[self.name][-1:])
 
-    def _measure(self, images: Sequence[MaskedImage]) -> None:
-        if usable := [each for each in images if "background" not in self.name or _has_both(each)]:
-            views = np.stack(
-                [self.apply(each, dose) for each in usable for dose in DOSES[self.name]]
-            )
+    def rest(self) -> Stage:
+        done = self.said[DOSES[self.name][-1]]
+        overall, in_a_class = self._evidence()
+        promising = overall >= _SIGN_OVERALL or in_a_class >= _SIGN_IN_A_CLASS
+        rows = [row for row in self.rows.tolist() if promising and row not in done]
+        return self._stage(rows, DOSES[self.name][-1:])
+
+    def milder(self) -> Stage:
+        *milder, strongest = DOSES[self.name]
+        wanted = milder and self._evidence()[0] >= _CLEAR
+        return self._stage(self.said[strongest] if wanted else (), milder)
+
+    def _evidence(self) -> tuple[float, float]:
+        """Return the strongest dose's z in the expected direction: overall, and in any class."""
+        said, table = self.said[DOSES[self.name][-1]], self.audited.evidence.predictions
+        rows = np.array(list(said), dtype=np.int64)
+        lost = table.correct[rows] - 1.0 * (table.y_true[rows] == list(said.values()))
+        lost *= -1 if self.name == "brighten" else 1
+        net, flips = (np.bincount(table.y_true[rows], part) for part in (lost, lost**2))
+        by_class = net / np.sqrt(np.maximum(flips, 1))
+        return net.sum() / np.sqrt(max(flips.sum(), 1)), by_class.max(initial=0)
+
+    def _stage(self, rows: Iterable[int], doses: Sequence[float]) -> Stage:
+        answers = [self.said.setdefault(dose, {}) for dose in doses]
+
+        def measure(images: Sequence[MaskedImage]) -> None:
+            usable = [each for each in images if "background" not in self.name or _has_both(each)]
+            if not usable:
+                return
+            views = np.stack([self.apply(each, dose) for dose in doses for each in usable])
             said = predicted_classes(predict_views(self.audited.subject.classifier, views))
-            self.said.update(
-                zip((e.row for e in usable), said.reshape(len(usable), -1), strict=True)
-            )
+            for by_row, classes in zip(answers, said.reshape(len(doses), -1).tolist(), strict=True):
+                by_row.update(zip((each.row for each in usable), classes, strict=True))
+
+        return Stage("A counterfactual", set(rows), measure)
 
     def part(self) -> EditPart | None:
-        rows = [row for row in self.rows.tolist() if row in self.said]
-        parts = (rows, [self.said[row] for row in rows], DOSES[self.name])
-        return EditPart(*map(np.array, parts)) if rows else None
+        """Return the doses that were given, on the rows that got them all."""
+        doses = [dose for dose in DOSES[self.name] if self.said.get(dose)]
+        rows = [row for row in self.rows.tolist() if all(row in self.said[d] for d in doses)]
+        said = np.array([[self.said[dose][row] for dose in doses] for row in rows], np.int32)
+        return EditPart(np.array(rows), said, np.array(doses)) if said.size else None
 
 
 def plan_edits(audited: AuditImages, plan: Plan) -> list[Edit]:

@@ -77,7 +77,7 @@ def _measure(
         opening = background.submit(explainer_of, audited.subject, log.feature_tensor)
         with failures.attempt("A counterfactual"):
             edits = plan_edits(audited, plan)
-        stages: list[Stage] = [edit.stage() for edit in edits]
+        stages: list[Stage] = [edit.first() for edit in edits]
         failures.run(audited, plan.only_matched, stages, advance)
         with failures.attempt("Saliency"):
             explainer = opening.result()
@@ -93,6 +93,11 @@ def _measure(
                 attributor = Attributor(audited, mapper, explainer.head)
                 stages.append(attributor.stage())
         failures.run(audited, plan.sample, stages, advance)
+    for follow_up in (Edit.rest, Edit.milder):
+        stages = [follow_up(edit) for edit in edits]
+        rows = np.array(sorted({row for stage in stages for row in stage.rows}), dtype=np.int64)
+        with track("Editing more images", len(rows)) as advance:
+            failures.run(audited, rows, stages, advance)
     parts: dict[str, Part | None] = {edit.name: edit.part() for edit in edits}
     if mapper:
         parts["saliency"] = stacked(mapper.saliency, plan.sample)

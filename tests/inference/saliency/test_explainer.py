@@ -9,7 +9,10 @@ from onnx import helper
 
 from ifef.data.images.recipes import PRESETS
 from ifef.inference.classifier import open_classifier
+from ifef.inference.gradients import network
 from ifef.inference.model.file import load_model
+from ifef.inference.runtime.batches import Batches
+from ifef.inference.saliency import gradient_maps
 from ifef.inference.saliency.explainer import open_explainer
 from tests import colour_models as colours
 from tests.inference.gradients.graphs import Builder, resnet, vit
@@ -27,6 +30,22 @@ def explainer(path, **options):
 def saved(proto, folder):
     onnx.save(proto, folder / "model.onnx")
     return folder / "model.onnx"
+
+
+def test_a_gpu_lowers_its_batch_before_it_gives_up_gradients(tmp_path, monkeypatch):
+    alone = explainer(colours.write_model(tmp_path / "m.onnx"))
+    room = 3 * alone.gradients.network.kept_bytes
+    monkeypatch.setattr(network, "_SHARED_ACTIVATION_BYTES", room)
+    monkeypatch.setattr(network, "_MOST_ACTIVATION_BYTES", 2 * room)
+    monkeypatch.setattr(gradient_maps, "_provider", lambda _: "cpu")
+    classifier = replace(alone.classifier, batches=Batches(session=None, size=32, fixed=False))
+    monkeypatch.setattr(classifier.session, "provider", "cuda")
+
+    opened = open_explainer(classifier)
+
+    assert (opened.method, opened.gradients.backward.logits_shape[0]) == ("gradient", 3)
+    expected = alone.read(VIEWS, CLASSES).maps
+    np.testing.assert_allclose(opened.read(VIEWS, CLASSES).maps, expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

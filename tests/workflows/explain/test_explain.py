@@ -13,10 +13,12 @@ from PIL import Image
 from ifef.audit.explanations.summary import summarise
 from ifef.core.errors import InputError
 from ifef.core.evidence.measurements import EditPart, Measurements, SaliencyPart
+from ifef.data.images import edits
 from ifef.data.images.edits import brighten
 from ifef.data.scenes import CLASSES, write_scenes
 from ifef.inference.runtime.sessions import Session
 from ifef.workflows.explain import attributions, explain, maps, take_pictures
+from tests.graphs import changed_in_the_dark
 from tests.inference.gradients.graphs import Builder
 from tests.workflows.explain.auditing import explained, opened
 
@@ -87,6 +89,23 @@ def test_an_edited_photo_gets_the_models_own_answer(demo_model, few):
     for column, gain in enumerate(part.doses):
         said = classifier.predict([brighten(view, gain) for view in views]).argmax(axis=1)
         assert np.array_equal(part.predictions[:, column], said)
+
+
+@pytest.mark.parametrize("factor", [1.0, -1.0])
+def test_an_edit_gets_all_its_photos_and_doses_only_where_it_has_an_effect(
+    demo_model, scenes, tmp_path, factor, monkeypatch
+):
+    model = changed_in_the_dark(demo_model, tmp_path / "model.onnx", factor=factor)
+    if factor > 0:
+        monkeypatch.setattr(edits, "darken", lambda view, *_: view)
+    subject, evidence = opened(model, scenes)
+
+    part = explain(subject, evidence).part("darken", EditPart)
+
+    bright = evidence.predictions.attributes["lighting"].has("high").sum()
+    expected = ((bright + 1) // 2, [0.125]) if factor > 0 else (bright, [0.5, 0.25, 0.125])
+    assert (len(part.rows), part.doses.tolist()) == expected
+    assert part.predictions.shape == (len(part.rows), len(part.doses))
 
 
 def test_the_seed_decides_everything(demo_model, few):
