@@ -39,7 +39,10 @@ class _Sectioned(click.Command):
 @click.option("--model", type=options.PATH, metavar="FILE", help="An ONNX image classifier.")
 @click.option("--data", metavar="DIR|URL", help="Class folders, images with a table, or shards.")
 @click.option(
-    "--predictions", type=options.PATH, metavar="FILE", help="A table, in place of the model."
+    "--predictions",
+    type=options.PATH,
+    metavar="FILE",
+    help="A table of predictions, in place of --model.",
 )
 @options.by
 @options.cluster
@@ -88,16 +91,14 @@ def audit(ctx: click.Context, /, as_json: bool, **given: Any) -> None:
       ifef audit --model model.onnx --data photos
       ifef audit --model model.onnx --data photos --gate
       ifef audit --predictions scores.csv --by site,camera
+      ifef audit --predictions scores.csv --data photos
+      ifef audit --model model.onnx --data faces --label-column gender --by race
     """
     from ifef.cli.console import show
     from ifef.report.terminal.audit import render_audit
 
     workflow = _workflow(given)
     takes = inspect.signature(workflow).parameters
-    if "label_column" in takes:
-        given["label_column"] = given["data_spec"].label_column
-    if "data_spec" not in takes:
-        given |= vars(given["data_spec"])
     for param in ctx.command.params:
         typed = ctx.get_parameter_source(param.name or "") is ParameterSource.COMMANDLINE
         # Switching off what would not run anyway is harmless.

@@ -7,6 +7,7 @@ import click
 
 from ifef.cli import options
 from ifef.cli.train import training_options
+from ifef.core.evidence.data_spec import DataSpec
 
 
 def _seeds(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[int]:
@@ -15,6 +16,7 @@ def _seeds(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 
 @click.command()
 @click.option("--data", required=True, metavar="DIR", help="Class folders, split or not.")
+@options.data_spec
 @click.option(
     "--methods",
     type=options.NAMES,
@@ -46,6 +48,7 @@ def _seeds(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 @options.as_json
 def experiment(
     data: str,
+    data_spec: DataSpec,
     methods: tuple[str, ...],
     seeds: list[int],
     out: Path,
@@ -74,6 +77,7 @@ def experiment(
 
     result = run_experiment(
         data,
+        data_spec=data_spec,
         out=out,
         methods=methods,
         seeds=seeds,

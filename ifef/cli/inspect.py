@@ -5,10 +5,12 @@ from pathlib import Path
 import click
 
 from ifef.cli import options
+from ifef.core.evidence.data_spec import DataSpec
 
 
 @click.command()
 @click.argument("data", metavar="DIR")
+@options.data_spec
 @options.by
 @click.option(
     "--min-images", type=click.IntRange(min=1), help="Fewer make a cell rare.  [default: 30]"
@@ -30,6 +32,7 @@ from ifef.cli import options
 @options.as_json
 def inspect(
     data: str,
+    data_spec: DataSpec,
     by: tuple[str, ...] | None,
     min_images: int | None,
     label_for: Path | None,
@@ -55,14 +58,18 @@ def inspect(
         from ifef.workflows.datasets.inspect import inspect_dataset
 
         refuse_flags({"--budget": budget, "--out": out}, because="without --label-for")
-        inspection = inspect_dataset(data, by=by, min_images=min_images or FEW_IMAGES)
+        inspection = inspect_dataset(
+            data, data_spec=data_spec, by=by, min_images=min_images or FEW_IMAGES
+        )
         show(inspection, render_inspection, as_json=as_json)
         return
     from ifef.workflows.datasets.shortlist import shortlist_photos
 
     refuse_flags({"--by": by, "--min-images": min_images}, because="with --label-for")
     out = out or Path("to-label.csv")
-    shortlist = shortlist_photos(data, label_for, budget=budget, out=out, seed=seed)
+    shortlist = shortlist_photos(
+        data, label_for, data_spec=data_spec, budget=budget, out=out, seed=seed
+    )
     show(shortlist, render_shortlist, as_json=as_json)
     if shortlist.photos:
         tell(f"List: {out}")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from ifef.cli import options
+from ifef.core.evidence.data_spec import DataSpec
 
 _OPTIONS = (
     click.option(
@@ -47,6 +48,7 @@ def training_options(command: options.Command) -> options.Command:
 
 @click.command()
 @click.option("--data", required=True, metavar="DIR", help="Class folders, split or not.")
+@options.data_spec
 @click.option(
     "--method",
     default="baseline",
@@ -66,6 +68,7 @@ def training_options(command: options.Command) -> options.Command:
 @options.as_json
 def train(
     data: str,
+    data_spec: DataSpec,
     method: str,
     out: Path | None,
     preview: Path | None,
@@ -93,12 +96,20 @@ def train(
     settings = TrainSettings(**choices)
     if preview is not None:
         sheet = preview_method(
-            data, out=preview, method=method, seed=seed, by=by, settings=settings
+            data,
+            data_spec=data_spec,
+            out=preview,
+            method=method,
+            seed=seed,
+            by=by,
+            settings=settings,
         )
         if out is None:
             show(sheet, render_preview, as_json=as_json)
         else:
             tell(f"Wrote {preview}.")
     if out is not None:
-        training = train_model(data, out=out, method=method, seed=seed, by=by, settings=settings)
+        training = train_model(
+            data, data_spec=data_spec, out=out, method=method, seed=seed, by=by, settings=settings
+        )
         show(training, render_training, as_json=as_json)

@@ -12,6 +12,11 @@ MAX_TABLE_BYTES = 8 << 30
 MAX_COLUMNS = 100_000
 MAX_CLASSES = 50_000
 """ImageNet-21k has 21,841."""
+MAX_IMAGES = 20_000_000
+"""In one split, loose or in shards. ImageNet-21k has 14 million."""
+MAX_SHARDS = 100_000
+MAX_SHARD_MEMBERS = 5_000_000
+"""Files in a tar shard, or rows in a Parquet one."""
 MAX_FOLDER_DEPTH = 32
 MAX_INPUT_SIDE = 8192
 """The side, in pixels, that a recipe may resize to."""

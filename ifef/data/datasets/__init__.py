@@ -1,4 +1,4 @@
-"""Folders of images: finding their splits, classes and metadata."""
+"""Datasets as they are published: their splits, images, labels and metadata."""
 
 from ifef.data.datasets.dataset import Dataset
 from ifef.data.datasets.discovery import open_dataset

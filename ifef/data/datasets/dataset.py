@@ -1,7 +1,9 @@
 """A list of labelled image files, which reads them on demand."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -18,29 +20,70 @@ from ifef.data.images.decode import UnreadableImageError, decode_image, decode_m
 from ifef.data.names import match_spelling
 
 
+class Shard(Protocol):
+    """A file that holds many images. It is small to pickle, and keeps no file open."""
+
+    @property
+    def file(self) -> str:
+        """Its path from the dataset's location."""
+
+    def read(self, location: str, start: int, size: int) -> bytes:
+        """Return the image at a span, or raise ``UnreadableImageError``."""
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """Where each image of a packed dataset lies."""
+
+    shards: Texts
+    """(N,) objects, each a ``Shard``."""
+    spans: Ints
+    """(N, 2), as its shard understands them."""
+
+    def take(self, rows: Ints | Bools) -> "Members":
+        """Return the chosen rows."""
+        return Members(self.shards[rows], self.spans[rows])
+
+
+@dataclass(frozen=True)
+class Split:
+    """Which of a dataset's splits was taken."""
+
+    name: str
+    place: str
+    """Its folder, or a phrase for its rows."""
+    among: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dataset:
-    """N images in the order of their paths. No image has been opened yet."""
+    """N images in the order of their paths, or of their shards. None has been opened yet."""
 
     location: str
     """The folder or URL of the split itself."""
     spec: DataSpec = DEFAULT_DATA_SPEC
     """The choices that open the same rows at ``location``, from any working folder."""
+    split: Split | None = None
     files: Texts
     """(N,) paths relative to ``location``, with forward slashes."""
     labels: Categorical
     """Levels are in text order, as Keras and torchvision number them, empty folders included."""
+    class_order: tuple[str, ...] | None = None
+    """The classes as the dataset itself numbers them, where it says."""
     attributes: Mapping[str, Categorical] = field(default_factory=dict)
     scores: Mapping[str, Floats] = field(default_factory=dict)
     boxes: Floats | None = None
     """(N, 4) xmin, ymin, xmax and ymax in 0-1 of the upright image. NaN where there is none."""
     masks: Texts | None = None
     """(N,) paths of mask files. Empty where there is none."""
+    members: Members | None = None
     skipped: tuple[Skipped, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     doubts: tuple[Remark, ...] = ()
     """The warnings that stop a gate, each with its remedy as its detail."""
+    hints: tuple[str, ...] = ()
+    """Sentences on tables and columns that were not used, for an error about the labels."""
     stored_as: Mapping[str, str] = field(default_factory=dict)
     """The name on disk of each file whose name is not valid UTF-8."""
 
@@ -53,6 +96,9 @@ class Dataset:
 
     def read(self, row: int) -> bytes:
         """Return a file's bytes, or raise ``UnreadableImageError``. Any thread may call it."""
+        if self.members is not None:
+            shard: Shard = self.members.shards[row]
+            return shard.read(self.location, *self.members.spans[row].tolist())
         return read_file(self.location, self._on_disk(self.files[row]))
 
     def image(self, row: int) -> Pixels:
@@ -73,6 +119,16 @@ class Dataset:
         """Stop a gate on rows that may be the wrong ones."""
         if self.doubts:
             raise InputError(self.doubts[0].lead, self.doubts[0].detail)
+
+    @contextmanager
+    def hinting(self) -> Iterator[None]:
+        """Add to an error about the labels what else the dataset offered."""
+        try:
+            yield
+        except InputError as error:
+            if not self.hints:
+                raise
+            raise InputError(error.cause, "\n".join([error.remedy, *self.hints])) from error
 
     def has_mask(self, row: int) -> bool:
         """Whether ``region`` comes from a mask file."""
@@ -114,6 +170,7 @@ class Dataset:
             scores={name: column[chosen] for name, column in self.scores.items()},
             boxes=None if self.boxes is None else self.boxes[chosen],
             masks=None if self.masks is None else self.masks[chosen],
+            members=self.members and self.members.take(chosen),
         )
 
     def column_names(self, settings: AttributeSettings = DEFAULT_SETTINGS) -> list[str]:

@@ -1,46 +1,36 @@
-"""Opening a dataset: every file becomes a row, or is listed with the reason why not."""
+"""Opening a dataset: choosing its split, and passing it from reader to reader."""
 
-import os
-import unicodedata
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ifef.core.errors import InputError
-from ifef.core.evidence.columns import MISSING, Categorical
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
-from ifef.core.evidence.evidence import Skipped
-from ifef.core.formatting import counted, listing
-from ifef.data.datasets.dataset import Dataset
+from ifef.core.formatting import listing
+from ifef.core.remarks import Remark
+from ifef.data.datasets.dataset import Dataset, Split
 from ifef.data.datasets.layout import (
-    METADATA_FILES,
-    choose_split,
-    is_image,
-    may_be_image,
-    note_on_others,
+    find_splits,
+    is_shard,
+    shard_suffix,
+    split_in_name,
+    split_named,
+    table_files,
 )
-from ifef.data.datasets.locations import Listing, list_folder, tidy
-from ifef.data.limits import MAX_CLASSES
-from ifef.data.names import one_spelling
+from ifef.data.datasets.locations import (
+    Listing,
+    absolute,
+    folder_name,
+    is_file,
+    join,
+    list_folder,
+    parent,
+    tidy,
+)
+from ifef.data.datasets.scan import FolderScan, NoLabelsError, Rows, assemble
 
-_LAYOUT = "Put the images in one folder for each class, or add a metadata.csv with file_name,label."
-
-
-@dataclass
-class FolderScan:
-    """What is known of a folder while its files are being sorted out."""
-
-    location: str
-    found: Listing
-    images: list[str]
-    label_of: dict[str, str]
-    """By file. An image that is not here has no label."""
-    skipped: list[Skipped] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    empty_classes: list[str] = field(default_factory=list)
+FOR_AUDITS = ("test", "val", "train")
 
 
 def open_dataset(
@@ -52,125 +42,116 @@ def open_dataset(
 ) -> Dataset:
     """List a dataset's images with their labels and metadata. Nothing is decoded.
 
-    ``location`` is a folder or an fsspec URL. Where it has splits, ``split`` is taken. With
-    ``labelled=False`` the whole folder is taken, and an image with no label gets ``missing``.
+    ``location`` is a folder, a shard or an fsspec URL. Where it has splits, ``split`` is taken,
+    and ``test`` stands for the best one that has labels. With ``labelled=False`` the whole folder
+    is taken, and an image with no label gets ``missing``.
     """
-    if spec.flags():
-        raise InputError(f"{spec.flags()[0]} does not apply to a dataset.", "Leave it out.")
-    root = tidy(location)
-    folder, notes, warnings = choose_split(root, split) if labelled else (root, [], [])
-    survey = _survey(folder)
-    survey.notes[:0], survey.warnings[:0] = notes, warnings
-    tables = [file for file in survey.found.files if file.lower() in METADATA_FILES]
-    if not tables and folder != root:
-        tables = [x for x in list_folder(root, deep=False).files if x.lower() in METADATA_FILES]
-    if not tables:
-        return _assemble(survey, labelled)
-    # Arrow is loaded only for a dataset that has a table.
-    from ifef.data.datasets.joining import join_metadata
-
-    add_columns = join_metadata(survey, root)
-    return add_columns(_assemble(survey, labelled))
-
-
-def class_folder(path: str) -> str | None:
-    """Return the class that a file's place gives it."""
-    folder, slash, _ = path.partition("/")
-    return _class_name(folder) if slash else None
-
-
-@lru_cache(maxsize=1024)
-def _class_name(folder: str) -> str:
-    return unicodedata.normalize("NFC", decode_filename(folder)).strip() or folder
-
-
-def decode_filename(path: str) -> str:
-    """Return a name as text. Bytes that are not UTF-8 are read as Windows-1252."""
-    if path.isascii():
-        return path
-    try:
-        path.encode()
-    except UnicodeEncodeError:
-        if "/" in path:
-            return "/".join(map(decode_filename, path.split("/")))
-        return os.fsencode(path).decode("cp1252", errors="backslashreplace")
-    return path
-
-
-def _survey(folder: str) -> FolderScan:
-    found = list_folder(folder, deep=True)
-    images, others = [], []
-    for path in found.files:
-        if is_image(folder, path):
-            images.append(path)
-        elif "/" in path:
-            others.append(path)
-    label_of = {path: label for path in images if (label := class_folder(path))}
-    survey = FolderScan(folder, found, images, label_of, notes=note_on_others(others))
-    for path, reason in sorted(found.lost.items()):
-        if may_be_image(path):
-            survey.skipped.append(Skipped(decode_filename(path), reason, class_folder(path)))
-    # A folder that holds only other things, such as annotations/, is no class.
-    occupied = {path.partition("/")[0] for path in found.files}
-    empty = [name for name in found.folders if "/" not in name and name not in occupied]
-    survey.empty_classes = [_class_name(name) for name in empty]
-    unread = [
-        decode_filename(path)
-        for path in (*others, *(path for path in found.files if "/" not in path))
-        if "metadata" in path.rpartition("/")[2].lower() and path.lower() not in METADATA_FILES
-    ]
-    if unread:
-        survey.warnings.append(
-            f"Not read: {listing(unread, most=3)}. A dataset's table is the metadata.csv beside "
-            "its class folders."
+    wanted = () if not labelled else FOR_AUDITS if split == "test" else (split,)
+    dataset = open_split(tidy(location), spec, wanted)
+    if dataset.split is None or len(wanted) < 2:
+        return dataset
+    name, place = dataset.split.name, dataset.split.place
+    passed = [each for each in wanted[: wanted.index(name)] if each in dataset.split.among]
+    if name == "train" and not asked_split(spec):
+        warning = Remark(
+            f"The only {'labelled ' * bool(passed)}split is {place}.",
+            "If the model was trained on it, every result is too good."
+            + " If not, pass --where split=train." * bool(passed),
         )
-    return survey
+        return replace(
+            dataset,
+            warnings=(warning, *dataset.warnings),
+            doubts=(*dataset.doubts, *[warning] * bool(passed)),
+        )
+    note = f"Using the {name} split, {place}."
+    if name == "val" and not asked_split(spec) and spec.labels is None:
+        fault = "The test split has no labels" if passed else "There is no test split"
+        note = f"{fault}, so using {place}."
+    return replace(dataset, notes=(note, *dataset.notes))
 
 
-def _assemble(survey: FolderScan, labelled: bool) -> Dataset:
-    label_of, skipped = survey.label_of, survey.skipped
-    kept = [path for path in survey.images if path in label_of or not labelled]
-    if not survey.images:
-        first = f" The first loss: {skipped[0].file}, {skipped[0].reason}." if skipped else ""
-        raise InputError(f"There are no images in {survey.location}.{first}", f"{_LAYOUT}")
-    if not kept:
-        raise InputError(f"The images in {survey.location} have no labels.", f"{_LAYOUT}")
-    if labelled:
-        reason = "has no label: it is in no class's folder, and no metadata gives one"
-        skipped += [Skipped(decode_filename(x), reason) for x in survey.images if x not in label_of]
-    names = sorted({*(label_of.get(path, MISSING) for path in kept), *survey.empty_classes})
-    if len(names) > MAX_CLASSES and labelled:
+def open_split(root: str, spec: DataSpec, wanted: tuple[str, ...]) -> Dataset:
+    """Open the first of the splits ``wanted`` that is there and has labels."""
+    spec = replace(spec, labels=spec.labels and _locate(spec.labels, root))
+    folders = find_splits(root) if wanted or spec.where else {}
+    named = split_in_name(folder_name(str(spec.labels or "")))
+    if asked := asked_split(spec):
+        wanted = wanted and (asked,)
+    elif named in folders and named in wanted:
+        wanted = (named,)
+    failures: list[NoLabelsError] = []
+    while True:
+        name = next((each for each in ((asked,) if asked else wanted) if each in folders), None)
+        if folders and name is None and wanted:
+            raise InputError(
+                f"{root} has no {wanted[0]} split, only {listing(folders)}.",
+                f"Add a folder named {wanted[0]}.",
+            )
+        location = root if name is None else folders[name]
+        scan = FolderScan(
+            location=location,
+            root=root if folders else _root_of(root),
+            wanted=wanted,
+            found=Listing([""]) if is_shard(location) else list_folder(location, deep=True),
+            split=None if name is None else Split(name, location, (*folders,)),
+        )
+        try:
+            rows = _read_rows(scan, spec)
+            _check_asked_split(scan, spec)
+            return replace(assemble(scan, rows), spec=spec)
+        except NoLabelsError as error:
+            failures.append(error)
+            taken = scan.split
+            wanted = tuple(x for x in wanted if taken and x in taken.among and x != taken.name)
+            if not wanted:
+                cause = "\n".join(dict.fromkeys(each.cause for each in failures))
+                raise NoLabelsError(cause, failures[0].remedy) from None
+
+
+def asked_split(spec: DataSpec) -> str | None:
+    """Return the one split that ``--where split=...`` names, however the dataset marks it."""
+    values = [x for name, each in spec.where.items() if name.lower() == "split" for x in each]
+    return split_named(values[0]) if len(values) == 1 else None
+
+
+def _check_asked_split(scan: FolderScan, spec: DataSpec) -> None:
+    met = scan.has_split_column or (scan.own_split and scan.own_split == asked_split(spec))
+    if not met and any(name.lower() == "split" for name in spec.where):
         raise InputError(
-            f"{survey.location} has {len(names):,} classes, and the limit is {MAX_CLASSES:,}.",
-            "Check that its folders or labels are classes.",
+            f"{scan.location} has no column 'split', and no such split among its folders or files.",
+            "Give --where split= one of train, val and test that the dataset has, or leave it out.",
         )
-    code_of = {name: code for code, name in enumerate(names)}
-    codes = np.array([code_of[label_of.get(path, MISSING)] for path in kept], dtype=np.int32)
-    files = [decode_filename(path) for path in kept]
-    dataset = Dataset(
-        location=survey.location,
-        files=np.array(files, dtype=object),
-        labels=Categorical(codes, tuple(names)),
-        skipped=tuple(skipped),
-        notes=tuple(survey.notes),
-        stored_as={file: path for file, path in zip(files, kept, strict=True) if file != path},
-    )
-    return replace(dataset, warnings=(*survey.warnings, *(_doubts(dataset) if labelled else ())))
 
 
-def _doubts(dataset: Dataset) -> list[str]:
-    """Return warnings on classes that look like a slip in the layout."""
-    levels, doubts = dataset.labels.levels, []
-    counts = np.bincount(dataset.labels.codes, minlength=len(levels))
-    empty = [name for name, count in zip(levels, counts, strict=True) if not count]
-    if empty:
-        doubts.append(f"No images in {counted(len(empty), 'class folder')}: {listing(empty)}.")
-    alike = [f"{first} and {name}" for name, first in one_spelling(levels).items() if name != first]
-    if alike:
-        doubts.append(f"These class folders differ only in spelling: {listing(alike)}.")
-    if len(levels) == 1 and all(file.count("/") > 1 for file in dataset.files):
-        doubts.append(
-            f"Every image is under {levels[0]}/, which is taken as the only class. If the "
-            f"classes are the folders inside it, name {dataset.location}/{levels[0]} instead."
-        )
-    return doubts
+def _locate(labels: str | Path, root: str) -> str:
+    """Return a table's full path. A relative one may start at the dataset's folder."""
+    table = tidy(labels)
+    if not is_file(table) and is_file(join(root, table)):
+        table = join(root, table)
+    return absolute(table)
+
+
+def _root_of(location: str) -> str:
+    """A split that is named on its own still has the tables that lie beside it."""
+    return parent(location) if split_named(folder_name(location)) else location
+
+
+def _read_rows(scan: FolderScan, spec: DataSpec) -> Rows:
+    # Arrow is loaded only for a dataset that has shards or a table.
+    if any(shard_suffix(file or scan.location) for file in scan.found.files):
+        from ifef.data.datasets.shards.listing import list_shards
+
+        list_shards(scan, spec)
+    if scan.members is None:
+        scan.list_images()
+    tables = table_files(scan.location, scan.root, scan.found, top_only=scan.has_classes)
+    if tables or spec.flags() or scan.packed_columns:
+        from ifef.data.datasets.labels.joining import join_labels
+
+        rows = join_labels(scan, spec, tables)
+        if rows is not None:
+            return rows
+    files = np.array(scan.images, dtype=object)
+    images = np.flatnonzero(scan.choose_by_path(scan.images))
+    labels = np.array([scan.folder_labels.get(file, "") for file in files[images]], dtype=object)
+    return Rows(images=images, files=files[images], labels=labels)

@@ -1,17 +1,22 @@
 """Telling a dataset's splits from its classes, and its images from its other files."""
 
+import os
+import posixpath
+import re
+import unicodedata
 from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
-from ifef.core.errors import InputError
 from ifef.core.formatting import counted, listing
-from ifef.data.datasets.locations import is_url, join, list_folder, tidy
+from ifef.data.datasets.locations import Listing, is_file, is_url, join, list_folder, tidy
 from ifef.data.images.decode import image_format
 
 SPLITS = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation", "dev"),
-    "test": ("test", "testing", "eval", "evaluation"),
+    "test": ("test", "testing", "eval", "evaluation", "holdout", "heldout"),
 }
 METADATA_FILES = tuple(
     f"metadata.{kind}{packed}"
@@ -26,6 +31,31 @@ _TEXTS = "txt csv tsv json jsonl xml yaml yml toml md html py ipynb sh log xmp a
 _BINARIES = "cache gz zip tar parquet npy npz mat pkl xlsx pdf mp4 mov onnx"
 _IMAGES = frozenset(f"{_DECODED} {_ALSO_DECODED} {_UNDECODED}".split())
 _OTHERS = frozenset(f"{_TEXTS} {_BINARIES}".split())
+_SHARDS = (".parquet", ".tar", ".tar.gz", ".tgz")
+_TABLE = re.compile(r".*\.(csv|tsv|jsonl|parquet|xlsx?|txt|json)(\.gz)?", re.IGNORECASE)
+_PROSE = re.compile(
+    r"(readme|licen[cs]e|notice|citation|attribution|prepare\.json).*", re.IGNORECASE
+)
+_MOST_TABLES = 40
+"""Only so many files, the nearest to the top, are tried as tables that nobody named."""
+_CONTAINER = re.compile(
+    r"(.*[^a-z])?(images?|imgs?)([^a-z].*)?|jpegimages|unlabell?ed|(voc|train|val|test)\d{4}"
+    r"|vocdevkit|segmentation(class|object)|obj_(train|valid)_data"
+)
+"""Folders that hold images and say nothing of their class."""
+_PREPARE = "Give each image one label first: ifef prepare {0} {{}} --out dataset."
+_DETECTION = {
+    "COCO": (
+        r"(.*/)?(annotations/[^/]*|instances[^/]*|[^/]*coco[^/]*|_?annotations)\.json",
+        _PREPARE.format("coco"),
+    ),
+    "VOC": (r"(.*/)?annotations/.*\.xml|([^/]*/)?[^/]*\.xml", _PREPARE.format("voc")),
+    "YOLO": (
+        r"(.*/)?(labels|obj_train_data)/.*\.txt|(.*/)?obj\.names",
+        "Give --labels a table with one label for each image.",
+    ),
+}
+"""For each layout: the files that mark it, and the remedy."""
 
 
 def split_named(name: str) -> str | None:
@@ -33,10 +63,20 @@ def split_named(name: str) -> str | None:
     return next((split for split, spellings in SPLITS.items() if name.lower() in spellings), None)
 
 
+def split_in_name(name: str) -> str | None:
+    """Return the split that a word of a name means, if just one is meant.
+
+    >>> split_in_name("data/test-00000-of-00002.parquet"), split_in_name("train_val.csv")
+    ('test', None)
+    """
+    found = set(map(split_named, re.findall("[A-Z]?[a-z]+|[A-Z]+", name))) - {None}
+    return found.pop() if len(found) == 1 else None
+
+
 def find_splits(location: str | Path) -> dict[str, str]:
     """Return where ``train``, ``val`` and ``test`` are. Empty for a dataset with no splits."""
     root = tidy(location)
-    folders = list_folder(root, deep=False).folders
+    folders = [] if is_shard(root) else list_folder(root, deep=False).folders
     found: dict[str, str] = {}
     for split, spellings in SPLITS.items():
         named = [name for spelling in spellings for name in folders if name.lower() == spelling]
@@ -54,24 +94,107 @@ def find_splits(location: str | Path) -> dict[str, str]:
     return {split: join(root, name) for split, name in found.items()}
 
 
-def choose_split(root: str, split: str) -> tuple[str, list[str], list[str]]:
-    """Return the location to read, with notes and warnings on that choice."""
-    splits = find_splits(root)
-    if not splits:
-        return root, [], []
-    if split in splits:
-        return splits[split], [f"Using the {split} split, {splits[split]}."], []
-    if split == "test" and "val" in splits:
-        return splits["val"], [f"There is no test split, so using {splits['val']}."], []
-    if split == "test":
-        warning = (
-            f"The only split is {splits['train']}. If the model was trained on it, every result "
-            "is too good."
-        )
-        return splits["train"], [], [warning]
-    raise InputError(
-        f"{root} has no {split} split, only {listing(splits)}.", f"Add a folder named {split}."
-    )
+def class_folder(path: str) -> str | None:
+    """Return the class that a file's place would give it."""
+    folder, slash, _ = path.partition("/")
+    return _class_name(folder) if slash else None
+
+
+@lru_cache(maxsize=1024)
+def _class_name(folder: str) -> str:
+    return unicodedata.normalize("NFC", decode_filename(folder)).strip() or folder
+
+
+def class_folders(images: Sequence[str], found: Listing) -> tuple[dict[str, str], list[str]]:
+    """Return each image's class by its folder, and the empty classes. None if they are not."""
+    labels = {path: label for path in images if (label := class_folder(path))}
+    names = {name.lower() for name in set(labels.values())}
+    stores = {name for name in names if _CONTAINER.fullmatch(name)}
+    # images_1 and images_2 are one store, where cat_images and dog_images are classes.
+    parts = stores == names and len({re.sub(r"\d+", "", name) for name in names}) == 1
+    splits = len(set(map(split_named, names))) > 1 and all(map(split_named, names))
+    is_detection = names <= {*stores, "data", "photos"} and detection_layout("", found)
+    if parts or splits or is_detection:
+        return {}, []
+    # A folder that holds only other things, such as annotations/, is no class.
+    occupied = {path.partition("/")[0] for path in found.files}
+    return labels, [_class_name(x) for x in found.folders if "/" not in x and x not in occupied]
+
+
+def detection_layout(location: str, found: Listing) -> tuple[str, str] | None:
+    """Return the kind of a detection dataset, and what to do with it."""
+    others = [
+        file.lower() for file in found.files if suffix(file) in ("json", "xml", "txt", "names")
+    ]
+    for kind, (marks, remedy) in _DETECTION.items():
+        if any(map(re.compile(marks).fullmatch, others)):
+            return kind, remedy.format(location)
+    return None
+
+
+def table_files(location: str, root: str, found: Listing, *, top_only: bool) -> dict[str, str]:
+    """Return the files that may be label tables: each one's path from ``location``, and its place.
+
+    With ``top_only``, these are the metadata and the spreadsheets beside the folders.
+    """
+    places = {x: join(location, x) for x in found.files if _TABLE.fullmatch(x)}
+    if root != location:
+        above = list_folder(root, deep=False)
+        beside = [
+            x for x in above.folders if not top_only and re.match("anno|label|meta", x.lower())
+        ]
+        inner = (f"{x}/{y}" for x in beside for y in list_folder(join(root, x), deep=False).files)
+        places |= {f"../{x}": join(root, x) for x in (*above.files, *inner) if _TABLE.fullmatch(x)}
+    stems = {
+        posixpath.splitext(x)[0].rpartition("/")[2]
+        for x in found.files
+        if places and has_image_suffix(x)
+    }
+    metadata, others = [], []
+    for path in sorted(places, key=lambda path: path.count("/")):
+        name = path.rpartition("/")[2]
+        loose = suffix(path) in ("txt", "json")
+        if name.lower() in METADATA_FILES:
+            metadata.append(path)
+        elif (
+            top_only
+            and (loose or "/" in path.removeprefix("../"))
+            and "metadata" not in name.lower()
+        ):
+            continue
+        elif not _PROSE.fullmatch(name) and not (loose and _marks_objects(path, stems)):
+            others.append(path)
+    return {path: places[path] for path in (*metadata, *others[:_MOST_TABLES])}
+
+
+def _marks_objects(path: str, stems: set[str]) -> bool:
+    """Whether a file is one image's annotation, or COCO's, which is too large to try."""
+    is_coco = re.fullmatch(_DETECTION["COCO"][0], path.lower())
+    return bool(is_coco) or posixpath.splitext(path)[0].rpartition("/")[2] in stems
+
+
+def shard_suffix(path: str) -> str:
+    """Return the ending of a file that may hold many images. Empty for any other."""
+    lower = path.lower()
+    return next(x for x in _SHARDS if lower.endswith(x)) if lower.endswith(_SHARDS) else ""
+
+
+def is_shard(location: str) -> bool:
+    """Whether a location is one shard, and no folder."""
+    return bool(shard_suffix(location)) and is_file(location)
+
+
+def decode_filename(path: str) -> str:
+    """Return a name as text. Bytes that are not UTF-8 are read as Windows-1252."""
+    if path.isascii():
+        return path
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        if "/" in path:
+            return "/".join(map(decode_filename, path.split("/")))
+        return os.fsencode(path).decode("cp1252", errors="backslashreplace")
+    return path
 
 
 def suffix(path: str) -> str:
@@ -85,14 +208,16 @@ def has_image_suffix(path: str) -> bool:
     return suffix(path) in _IMAGES
 
 
-def is_image(location: str, path: str) -> bool:
-    """Whether a file is a picture: by its extension, or by its content where that says nothing."""
+def is_image(location: str, path: str, *, trusting: bool) -> bool:
+    """Whether a file is a picture: by its extension, or by its content where that says nothing.
+
+    Behind a URL, where a request for each such file would be slow, ``trusting`` is the answer.
+    """
     extension = suffix(path)
     if extension in _IMAGES or extension in _OTHERS:
         return extension in _IMAGES
     if is_url(location):
-        # A request for each such file would be slow. Decoding will tell.
-        return "/" in path
+        return trusting
     try:
         with Path(location, path).open("rb") as file:
             return image_format(file.read(64)) is not None

@@ -10,9 +10,10 @@ from typing import Any
 
 from ifef.core.errors import IfefError, InputError, UnavailableError
 from ifef.data.images.decode import UnreadableImageError, check_file_size, read_image_bytes
-from ifef.data.limits import MAX_FOLDER_DEPTH
+from ifef.data.limits import MAX_FOLDER_DEPTH, MAX_IMAGES
 
 _URL = re.compile(r"([a-z][a-z0-9+]+::)*[a-z][a-z0-9+]+://", re.IGNORECASE)
+_S3 = re.compile(r"s3a?://(?!.*::)", re.IGNORECASE)
 _CLUTTER = {
     *("__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"),
     *("@eadir", "$recycle.bin", "system volume information", "lost+found"),
@@ -61,6 +62,35 @@ def folder_name(location: str) -> str:
     return location.partition("::")[0].rpartition("/")[2]
 
 
+def parent(location: str) -> str:
+    """Return the folder that holds a location.
+
+    >>> parent("s3://bucket/photos/test"), parent("zip://test::all.zip"), parent("test")
+    ('s3://bucket/photos', 'zip://::all.zip', '.')
+    """
+    if not is_url(location):
+        return str(Path(location).parent)
+    inner, chain, outer = location.partition("::")
+    scheme, _, path = inner.partition("://")
+    return (
+        f"{scheme}://{path.rpartition('/')[0]}{chain}{outer}" if chain or "/" in path else location
+    )
+
+
+def absolute(location: str) -> str:
+    """Return a location that means the same in any working folder."""
+    return location if is_url(location) else str(Path(location).absolute())
+
+
+def is_file(location: str) -> bool:
+    """Whether there is a file at a location."""
+    if not is_url(location):
+        return os.path.isfile(location)  # noqa: PTH113 - Path raises for a name that is too long
+    with _reaching(location):
+        system, path = _file_system(location)
+        return bool(system.isfile(path))
+
+
 def is_clutter(name: str) -> bool:
     """Whether an operating system or a tool, not the user, put this name in a folder."""
     return name.startswith((".", "~$")) or name.lower() in _CLUTTER or ":Zone.Identifier" in name
@@ -72,15 +102,16 @@ def list_folder(location: str, *, deep: bool) -> Listing:
     if is_url(location):
         _list_remote(location, deep, listing)
     elif not os.path.isdir(location):  # noqa: PTH112 - Path raises for a name that is too long
-        is_file = os.path.isfile(location)  # noqa: PTH113
-        archive = location.lower().endswith((".zip", ".tar", ".tgz", ".gz", ".7z"))
+        there = is_file(location)
+        archive = location.lower().endswith((".zip", ".gz", ".7z"))
         raise InputError(
-            f"{location} is a file, not a folder." if is_file else f"{location} does not exist.",
-            ("Unpack it, and name" if is_file and archive else "Name")
+            f"{location} is a file, not a folder." if there else f"{location} does not exist.",
+            ("Unpack it, and name" if there and archive else "Name")
             + " a folder that holds one folder of images for each class.",
         )
     else:
         _list_local(location, "", (), deep, listing)
+    _check_count(listing, location)
     listing.files.sort()
     listing.folders.sort()
     return listing
@@ -102,6 +133,27 @@ def read_file(location: str, relative: str) -> bytes:
     return payload
 
 
+def file_size(url: str) -> int:
+    """Return the size of a file in a store."""
+    with _reaching(url):
+        system, path = _file_system(url)
+        return int(system.size(path))
+
+
+def read_range(location: str, start: int, size: int) -> bytes:
+    """Return part of a file, in one request. Any thread may call it."""
+    if is_url(location):
+        with _reaching(location):
+            system, path = _file_system(location)
+            return bytes(system.cat_file(path, start=start, end=start + size))
+    try:
+        with open(location, "rb") as file:  # noqa: PTH123
+            file.seek(start)
+            return file.read(size)
+    except OSError as error:
+        raise UnreadableImageError(f"cannot be read ({error.strerror})", location) from error
+
+
 def _list_local(
     folder: str, prefix: str, above: tuple[tuple[int, int], ...], deep: bool, listing: Listing
 ) -> None:
@@ -119,6 +171,7 @@ def _list_local(
         raise InputError(
             f"Cannot list {folder}: {error.strerror}.", "Make it readable, or move it away."
         ) from error
+    _check_count(listing, folder)
     above = (*above, (status.st_dev, status.st_ino))
     for entry in entries:
         path = prefix + entry.name
@@ -133,6 +186,14 @@ def _list_local(
                     _list_local(entry.path, f"{path}/", above, deep, listing)
         except OSError as error:
             listing.lost[path] = f"cannot be read ({error.strerror})"
+
+
+def _check_count(listing: Listing, folder: str) -> None:
+    if len(listing.files) > MAX_IMAGES:
+        raise InputError(
+            f"With {folder}, the dataset has more than {MAX_IMAGES:,} files, which is the limit.",
+            "Name a folder that holds a part of it.",
+        )
 
 
 def _leads_back(link: os.DirEntry[str], folder: str, above: tuple[tuple[int, int], ...]) -> bool:
@@ -163,10 +224,16 @@ def _list_remote(location: str, deep: bool, listing: Listing) -> None:
 
 
 def _file_system(location: str) -> tuple[Any, str]:
+    from fsspec.config import conf
     from fsspec.core import url_to_fs
 
+    options = {}
+    if _S3.match(location):
+        # botocore's pool has ten connections, and s3fs asks for a size unless it reads in one go.
+        own = conf.get("s3", {}).get("config_kwargs", {})
+        options = {"config_kwargs": {"max_pool_connections": 128, **own}, "max_concurrency": 1}
     try:
-        system, root = url_to_fs(location)
+        system, root = url_to_fs(location, **options)
     except ImportError as error:
         raise UnavailableError(
             f"Reading {location} needs a package that is not installed: {error}.",

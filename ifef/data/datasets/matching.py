@@ -64,6 +64,19 @@ class FileIndex:
         self._files = files
         self._exact = {file: row for row, file in enumerate(files)}
 
+    def has(self, file: str) -> bool:
+        """Whether a file has just this path."""
+        return file in self._exact
+
+    def find(self, name: str) -> list[int]:
+        """Return the files that one name could mean. With no table to judge by, it must fit."""
+        fit, rows = self._find(name)
+        return (
+            rows
+            if fit == _Fit.WITHIN or (fit == _Fit.PREFIXED and _ABSOLUTE.match(_key(name)))
+            else []
+        )
+
     def match(self, names: Sequence[str]) -> list[list[int]]:
         """Return, for each name, the position of its file, or none, or all that it could mean."""
         found = [self._find(name) for name in names]

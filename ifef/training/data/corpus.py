@@ -9,6 +9,7 @@ import numpy as np
 from ifef.core.arrays import Bools, Ints, Texts
 from ifef.core.errors import InputError, unknown_name
 from ifef.core.evidence.columns import MISSING, Categorical
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.evidence import Skipped
 from ifef.core.formatting import counted, listing
 from ifef.core.progress import log
@@ -34,7 +35,7 @@ class Corpus:
     pool: Photos
     """Train and val together."""
     folders: Mapping[str, str]
-    """Where each split is that has a folder of its own. The others were drawn here."""
+    """Where each split is that the dataset marks itself. The others were drawn here."""
     skipped: tuple[Skipped, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
@@ -45,15 +46,23 @@ class Corpus:
         return not self.folders
 
 
-def read_corpus(location: str | Path, *, by: Sequence[str], test: bool, seed: int) -> Corpus:
+def read_corpus(
+    location: str | Path,
+    *,
+    by: Sequence[str],
+    test: bool,
+    seed: int,
+    spec: DataSpec = DEFAULT_DATA_SPEC,
+) -> Corpus:
     """Read every image once, and settle the splits. ``by`` names the attributes of the cells."""
-    folders = find_splits(location)
-    if folders and "train" not in folders:
+    dataset, splits = pool_splits(location, spec, splits=SPLITS if test else ("train", "val"))
+    places, marked = find_splits(location), dataset.split.among if dataset.split else ()
+    folders = {name: places.get(name, dataset.location) for name in marked}
+    if folders and "train" not in splits.levels:
         raise InputError(
-            f"{location} has {listing(folders)} but no train split.",
+            f"{location} has {listing(splits.levels)} but no train split.",
             "Add one, or give a folder of class folders, which ifef then splits.",
         )
-    dataset, splits = pool_splits(location, splits=SPLITS if test else ("train", "val"))
     dataset = dataset.spelt_as(by)
     _check_attributes(by, dataset, splits)
     measured = measure_dataset(dataset, fingerprints=True)

@@ -9,6 +9,7 @@ from ifef.audit.cells.counts import FEW_IMAGES
 from ifef.audit.diagnostics.confounding import confounding
 from ifef.audit.inspection import Inspection, count_images, describe_duplicates, split_coverage
 from ifef.core.errors import InputError
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.formatting import counted, listing
 from ifef.data.attributes.measure import DEFAULT_BY, DEFAULT_SETTINGS, AttributeSettings
 from ifef.data.datasets import Dataset
@@ -21,12 +22,16 @@ from ifef.workflows.arguments import as_names, choose
 
 
 def inspect_dataset(
-    data: str | Path, *, by: str | Sequence[str] | None = None, min_images: int = FEW_IMAGES
+    data: str | Path,
+    *,
+    data_spec: DataSpec = DEFAULT_DATA_SPEC,
+    by: str | Sequence[str] | None = None,
+    min_images: int = FEW_IMAGES,
 ) -> Inspection:
     """Count the classes, levels and cells of every split, and find thin spots and copies."""
     if min_images < 1:
         raise InputError(f"--min-images is {min_images}.", "Give 1 or more.")
-    dataset, splits = pool_splits(data)
+    dataset, splits = pool_splits(data, data_spec)
     measured, names = measure(dataset, DEFAULT_BY if by is None else as_names(by))
     table, splits = measured.table(), splits.take(measured.rows)
     classes, levels, cells = count_images(

@@ -11,6 +11,7 @@ from ifef.audit.shortlist import GroupNeed, Pick, Shortlist, choose_photos
 from ifef.core.arrays import Bools
 from ifef.core.errors import InputError
 from ifef.core.evidence.columns import MISSING, cut_at
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.evidence import Evidence
 from ifef.core.formatting import counted, listing
 from ifef.core.storage.folders import reading_folder
@@ -45,6 +46,7 @@ def shortlist_photos(
     data: str | Path,
     audit: str | Path,
     *,
+    data_spec: DataSpec = DEFAULT_DATA_SPEC,
     budget: int | None = None,
     out: str | Path | None = None,
     seed: int = 0,
@@ -59,7 +61,7 @@ def shortlist_photos(
     with reading_folder(Path(audit)) as path_of:
         remedy = "Run the audit again."
         judged = read_record(_Judged, path_of("report.json"), newest=REPORT_FORMAT, remedy=remedy)
-    dataset = open_dataset(data, labelled=False).spelt_as(evidence.by)
+    dataset = open_dataset(data, data_spec, labelled=False).spelt_as(evidence.by)
     _check_columns(dataset, evidence)
     if not any(cell.more_images for cell in judged.cells):
         return _nothing_to_settle(dataset, audit, judged, seed)
@@ -158,7 +160,7 @@ def _levels(pool: Dataset, evidence: Evidence, name: str) -> list[str]:
         raise InputError(
             f"{name} is a number in the audit, but text in {pool.location}.", "Mend that column."
         ) from error
-    return list(cut_at(np.array(numbers), audited.attribute(name).edges).values())
+    return list(cut_at(np.array(numbers), audited.attribute(name).edges or ()).values())
 
 
 def _fresh(measured: Measured, evidence: Evidence) -> Bools:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ifef.core.errors import InputError, require
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.formatting import listing
 from ifef.core.progress import log, track
 from ifef.core.storage.folders import check_folder, write_folder
@@ -33,6 +34,7 @@ def run_experiment(
     data: str | Path,
     *,
     out: str | Path,
+    data_spec: DataSpec = DEFAULT_DATA_SPEC,
     methods: str | Sequence[str] = ("baseline", "bwa"),
     seeds: Sequence[int] = DEFAULT_SEEDS,
     by: str | Sequence[str] | None = None,
@@ -56,7 +58,7 @@ def run_experiment(
     check_folder(out, _REPORTS)
     check_extra()
     scored_on = "folds" if folds else split or "test"
-    corpus = read_corpus(data, by=by, test=scored_on == "test", seed=seeds[0])
+    corpus = read_corpus(data, by=by, test=scored_on == "test", seed=seeds[0], spec=data_spec)
     protocol = Protocol(corpus, scored_on, folds)
     with Trainer(settings) as trainer:
         log.info("Training on the %s.", trainer.device.name)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ifef.core.errors import InputError, require
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.progress import log
 from ifef.core.storage.files import write_file
 from ifef.core.storage.folders import check_folder
@@ -28,6 +29,7 @@ def train_model(
     data: str | Path,
     *,
     out: str | Path,
+    data_spec: DataSpec = DEFAULT_DATA_SPEC,
     method: str = "baseline",
     seed: int = DEFAULT_SEED,
     by: str | Sequence[str] | None = None,
@@ -43,7 +45,7 @@ def train_model(
     check_choices([chosen], settings)
     _check_output(out, ".onnx", "--out")
     check_extra()
-    corpus = _read(data, chosen, by, seed)
+    corpus = _read(data, data_spec, chosen, by, seed)
     with Trainer(settings) as trainer:
         log.info("Training %s on the %s.", chosen.name, trainer.device.name)
         trained = trainer.fit(chosen, corpus.train, corpus.val, seed)
@@ -77,6 +79,7 @@ def preview_method(
     data: str | Path,
     *,
     out: str | Path,
+    data_spec: DataSpec = DEFAULT_DATA_SPEC,
     method: str = "baseline",
     seed: int = DEFAULT_SEED,
     by: str | Sequence[str] | None = None,
@@ -85,14 +88,16 @@ def preview_method(
     """Write a picture of a method's augmented images, by class or cell. It needs no TensorFlow."""
     sheet, chosen = Path(out), find_method(method)
     _check_output(sheet, ".png", "--preview")
-    photos = _read(data, chosen, by, seed).train
+    photos = _read(data, data_spec, chosen, by, seed).train
     strips, left_off = sample_strips(chosen, photos, settings.image_size, seed)
     write_file(sheet, draw_sheet(strips, chosen.name))
     rows = tuple(strip.row for strip in strips)
     return Preview(sheet=sheet, method=chosen.name, rows=rows, rows_left_off=left_off)
 
 
-def _read(data: str | Path, method: Method, by: str | Sequence[str] | None, seed: int) -> Corpus:
+def _read(
+    data: str | Path, spec: DataSpec, method: Method, by: str | Sequence[str] | None, seed: int
+) -> Corpus:
     require("--seed", seed, seed >= 0, "0 or more")
     if by and not method.needs_attributes:
         raise InputError(
@@ -100,7 +105,7 @@ def _read(data: str | Path, method: Method, by: str | Sequence[str] | None, seed
             "Leave it out, or choose a method that works on cells, such as bwa-cell.",
         )
     attributes = (as_names(by or ()) or DEFAULT_BY) if method.needs_attributes else ()
-    return read_corpus(data, by=attributes, test=False, seed=seed)
+    return read_corpus(data, by=attributes, test=False, seed=seed, spec=spec)
 
 
 def _check_output(path: Path, suffix: str, flag: str) -> None:

@@ -14,6 +14,7 @@ from ifef.core.progress import log
 from ifef.core.storage.folders import write_folder
 from ifef.core.storage.records import read_record, to_json
 from ifef.data.attributes.measure import DEFAULT_SETTINGS
+from ifef.data.datasets import open_dataset
 from ifef.inference.machine import hardware
 from ifef.training.data.images import RECIPE
 from ifef.training.experiment.protocol import Protocol, Scores
@@ -92,6 +93,7 @@ class Runner:
         evidence = Evidence(
             predictions=scored.predictions,
             by=self.by,
+            data_spec=self.protocol.photos.dataset.spec,
             run=run,
             skipped=self.protocol.skipped,
             notes=(*self.protocol.corpus.notes, *notes),
@@ -108,7 +110,10 @@ class Runner:
         options = ModelOptions(
             check_sanity=False, run=RunOptions(cache=self.trainer.settings.cache)
         )
-        subject = open_model_on_dataset(folder / _MODEL, self.protocol.location, options)
+        protocol = self.protocol
+        split = protocol.split if protocol.split in protocol.corpus.folders else "train"
+        dataset = open_dataset(protocol.location, protocol.photos.dataset.spec, split=split)
+        subject = open_model_on_dataset(folder / _MODEL, dataset, options)
         # Every method is explained on the same sample for one seed.
         found = explain(subject, evidence, per_cell=self.explain_samples, seed=evidence.run.seed)
         return replace(evidence, explanations=found)

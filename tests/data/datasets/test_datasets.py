@@ -261,14 +261,6 @@ def test_masks_may_lie_beside_the_splits_but_not_outside_the_dataset(tmp_path):
     assert "1 mask" in dataset.warnings[0]
 
 
-def test_training_images_among_the_rest_are_pointed_out(tmp_path):
-    metadata = "file_name,split cat/a.jpg,train cat/b.jpg,test"
-
-    dataset = open_dataset(lay_out(tmp_path, "cat/a.jpg cat/b.jpg", metadata=metadata))
-
-    assert "marks some images for training" in dataset.warnings[0]
-
-
 def test_a_mask_column_of_yes_and_no_is_an_attribute(tmp_path):
     dataset = open_dataset(lay_out(tmp_path, "cat/a.jpg", metadata="file_name,mask cat/a.jpg,yes"))
 
@@ -278,7 +270,7 @@ def test_a_mask_column_of_yes_and_no_is_an_attribute(tmp_path):
 @pytest.mark.parametrize(
     ("metadata", "message"),
     [
-        ("name,label cat/a.jpg,cat", "no column 'file_name'"),
+        ("name,label x,cat", "No column .* names the images. Its columns are name, label"),
         ("file_name,site other/z.jpg,x", "No row .* names a file(.|\n)*as in cat/a.jpg"),
         ("file_name,site /data/train/cat/a.jpg,x", "No row"),
         ("file_name,site a.jpg,x", "could be cat/a.jpg, dog/a.jpg"),

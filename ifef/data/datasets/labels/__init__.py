@@ -1,0 +1,1 @@
+"""Label tables: finding the one that names the images, and reading its columns."""

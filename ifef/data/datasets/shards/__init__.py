@@ -1,0 +1,1 @@
+"""Packed datasets, whose images are read in place from Parquet or tar files."""
