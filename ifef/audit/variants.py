@@ -108,6 +108,7 @@ class Deployment:
 
 def assess(build: Build, evidence: Evidence, reference: Evidence, policy: Policy) -> Variant:
     """Compare a build with the reference, whose rows it must hold in the same order."""
+    evidence, reference = policy.at_threshold(evidence), policy.at_threshold(reference)
     paired = Paired.of(reference, evidence)
     facts = MetricInputs(evidence, paired.counts, paired)
     decision = judge(facts, policy, plan=False).decision

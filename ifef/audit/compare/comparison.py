@@ -9,8 +9,8 @@ import numpy as np
 
 from ifef.audit.cells.counts import count_cells
 from ifef.audit.cells.gaps import GAPS, Gap
-from ifef.audit.compare.paired import Paired as Paired
-from ifef.audit.compare.paired import Partition
+from ifef.audit.cells.values import Disparity
+from ifef.audit.compare.paired import Paired, Partition
 from ifef.audit.explanations.result import Headline, headline
 from ifef.audit.explanations.summary import summarise
 from ifef.core.arrays import Texts
@@ -61,8 +61,9 @@ class Comparison:
     format: int = 1
     verdict: Literal["pass", "fail", "inconclusive"] | None = None
     """That of the ``regression`` policy, in ``ifef compare``. Elsewhere the report has its own."""
-    summary: str | None = None
-    """Why, in one sentence."""
+    reason: str | None = None
+    affected: Disparity | None = None
+    """The drop that fails or holds it."""
     attributes: tuple[str, ...]
     unmatched: int
     unseen: str | None = None

@@ -17,6 +17,8 @@ from ifef.stats.bounds import largest
 from ifef.stats.intervals import ALPHA
 from ifef.stats.paired import Flips
 
+IN_THE_BASELINE = "in the baseline"
+
 
 @dataclass(frozen=True, eq=False)
 class _Family:
@@ -96,7 +98,7 @@ def _drop(
             group=group,
             own=Tally(now, n),
             other=Tally(int(paired.pairing.before.correct[rows].sum()), n),
-            against="in the baseline",
+            against=IN_THE_BASELINE,
             gap=Estimate.of(0.0 - flips.change()[0], -high[0], -low[0]),
         )
 

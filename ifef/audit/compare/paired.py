@@ -126,11 +126,8 @@ class Paired:
         """Return the classes, and each view without and with them."""
         return partitions(self.counts.classes, self._levels)
 
-    def flips(self, subgroups: Partition | str, *, among: Bools | None = None) -> Flips:
+    def flips(self, subgroups: Partition, *, among: Bools | None = None) -> Flips:
         """Count each subgroup's flips. ``among`` keeps only the rows of these (K, G) cells."""
-        if isinstance(subgroups, str):
-            view = () if subgroups == "overall" else self.counts.groups.attributes
-            subgroups = self.partition(view, by_class=subgroups == "cell")
         size, of_cell = len(subgroups), subgroups.of_cell
         index = (of_cell if among is None else np.where(among.ravel(), of_cell, size))[self.cells]
         old, new = self.pairing.before.correct, self.pairing.after.correct

@@ -37,7 +37,7 @@ def render_deploy_summary(deployment: Deployment) -> str:
     warnings = [f"Warning: {each}" for each in deployment.warnings]
     blocks = [
         f"## {SIGNS[deployment.verdict]} ifef deploy: {deployment.verdict}",
-        f"**{advice.action}. {escape(advice.reason)}**",
+        f"**{advice.action}. {escape(advice.why)}**",
         escape(" ".join(filter(None, (advice.affected, file, advice.next_step)))),
         escape(f"{scope(deployment)}. {judged_by(deployment)}"),
         table(["", *(each.name for each in every)], rows),

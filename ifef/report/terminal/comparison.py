@@ -67,7 +67,7 @@ def render_comparison(comparison: Comparison) -> RenderableType:
 def advice_lines(advice: ShipAdvice) -> Block:
     """Return the verdict, what to do and why, and the file to ship."""
     return [
-        line(verdict(advice.verdict), "  ", text(f"{advice.action}. {advice.reason}", "bold")),
+        line(verdict(advice.verdict), "  ", text(f"{advice.action}. {advice.why}", "bold")),
         text(advice.affected) if advice.affected else None,
         Unwrapped("File to ship: ", text(advice.file, "bold")) if advice.file else None,
         line(text("Next: ", "dim"), advice.next_step),

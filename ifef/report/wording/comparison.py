@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 
-from ifef.audit.cells.groups import rows_name
-from ifef.audit.cells.values import Tally
+from ifef.audit.cells.values import Disparity, Tally
 from ifef.audit.compare.comparison import Change, Comparison
+from ifef.audit.compare.drops import IN_THE_BASELINE
 from ifef.audit.compare.paired import subgroup_name
 from ifef.audit.explanations.result import HEADLINE_TITLES
 from ifef.core.estimates import Estimate
@@ -21,9 +21,11 @@ class ShipAdvice:
     """What a page and the terminal open or end with."""
 
     verdict: str
-    reason: str
-    affected: str | None
-    """The subgroup that is surest to have lost, or else gained, with both rates."""
+    why: str
+    disparity: Disparity | None
+    """The drop behind the verdict or else the surest change, a loss before a gain."""
+    build: str | None = None
+    """The variant that this is about."""
     next_step: str
     file: str | None = None
     """The file to ship."""
@@ -32,6 +34,14 @@ class ShipAdvice:
     def action(self) -> str:
         return ACTIONS[self.verdict]
 
+    @property
+    def reason(self) -> str:
+        return self.why
+
+    @property
+    def affected(self) -> str | None:
+        return self.disparity.sentence() if self.disparity else None
+
 
 def comparison_advice(comparison: Comparison) -> ShipAdvice:
     """Say whether the later model may replace the earlier one."""
@@ -39,7 +49,7 @@ def comparison_advice(comparison: Comparison) -> ShipAdvice:
     lost = any(each.broken > each.fixed for each in (*proven(comparison), *_overall(comparison)))
     broken = f"Keep {before}, and look at the broken {row_noun(comparison.after)}s."
     step = broken if lost or verdict == "fail" else "Compare both models on more of the same data."
-    reason = comparison.summary or conclusion(comparison)[1]
+    reason = comparison.reason or conclusion(comparison)[1]
     if verdict == "pass":
         reason = f"No class or group is worse than in {before} by more than the limits allow."
         step = "This shows no regression, not that the model is even: ifef gate judges that."
@@ -47,8 +57,8 @@ def comparison_advice(comparison: Comparison) -> ShipAdvice:
         step = "Audit both models on the same data."
     return ShipAdvice(
         verdict=verdict,
-        reason=reason,
-        affected=most_affected(comparison, "before", unless_in=reason),
+        why=reason,
+        disparity=comparison.affected or most_affected(comparison),
         next_step=step,
         file=comparison.after.model if verdict == "pass" else None,
     )
@@ -58,7 +68,7 @@ def _overall(comparison: Comparison) -> list[Change]:
     return [comparison.overall] * comparison.overall.significant
 
 
-def most_affected(comparison: Comparison, earlier: str, *, unless_in: str = "") -> str | None:
+def most_affected(comparison: Comparison) -> Disparity | None:
     """Give both rates of the surest proven loss or, where there is none, of the surest gain."""
 
     def sureness(each: Change) -> tuple[bool, float]:
@@ -73,8 +83,16 @@ def most_affected(comparison: Comparison, earlier: str, *, unless_in: str = "") 
         Tally(round((side.value or 0.0) * change.n), change.n)
         for side in (change.before, change.after)
     )
-    own = f"{rows_name(change.class_, change.group)}: {after.words('right')}"
-    return None if own in unless_in else f"{own}, against {before.words()} {earlier}."
+    ends = sorted(abs(end or 0.0) for end in (change.change.low, change.change.high))
+    gap = Estimate(abs(change.change.value or 0.0), *ends)
+    return Disparity(
+        class_=change.class_,
+        group=change.group,
+        own=after,
+        other=before,
+        against=IN_THE_BASELINE,
+        gap=gap,
+    )
 
 
 def side_names(comparison: Comparison) -> tuple[str, str]:

@@ -1,9 +1,10 @@
 """What the renderers of ``ifef deploy`` all say or choose alike."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ifef.audit.compare.comparison import Change
+from ifef.audit.compare.drops import IN_THE_BASELINE
 from ifef.audit.variants import Deployment, Variant
 from ifef.core.estimates import Estimate
 from ifef.core.formatting import Format, count, counted, number, percent, points, signed
@@ -63,21 +64,28 @@ def deploy_advice(deployment: Deployment) -> ShipAdvice:
     """Say which file to ship, or what stands in the way."""
     verdict = deployment.verdict
     chosen = next((v for v in deployment.variants if v.name == deployment.recommended), None)
-    blocked = next((v for v in deployment.variants if v.verdict == verdict), None)
-    shown = chosen if verdict == "pass" else blocked
-    affected = shown and most_affected(
-        shown.comparison, "in the reference", unless_in=deployment.summary
+    blocked = max(
+        (variant for variant in deployment.variants if variant.verdict == verdict),
+        key=lambda variant: (not variant.is_reference, variant.throughput.value or 0.0),
     )
+    shown = chosen if chosen and verdict == "pass" else blocked
+    disparity = shown.decision.affected or most_affected(shown.comparison)
+    if disparity and disparity.against == IN_THE_BASELINE:
+        disparity = replace(disparity, against="in the reference")
+    outcome = "fails" if verdict == "fail" else "is not proven to pass"
     if verdict == "pass":
         step = "Run ifef audit --gate on that file, to judge the gaps that the reference has too."
-    elif verdict == "fail" or (shown and any(c.broken > c.fixed for c in proven(shown.comparison))):
+    elif verdict == "fail" or shown.decision.affected:
         step = f"Use {chosen.name if chosen else 'the reference'} for now, or try another build."
     else:
         step = "Settle what the reason names, as a rule with more images, and run this again."
     return ShipAdvice(
         verdict=verdict,
-        reason=deployment.summary,
-        affected=f"{shown.name}, {affected}" if shown and affected else None,
+        why=deployment.summary
+        if verdict == "pass"
+        else f"{shown.name} {outcome}. {shown.decision.reason}",
+        disparity=disparity,
+        build=shown.name,
         next_step=step,
         file=chosen.file if chosen and verdict == "pass" else None,
     )

@@ -34,7 +34,10 @@ def compare_audits(
     facts = MetricInputs(new, paired.counts, paired)
     decision = judge(facts, BUILT_IN["regression"], plan=False).decision
     comparison = replace(
-        compare_paired(paired, old, new), verdict=decision.verdict, summary=decision.summary
+        compare_paired(paired, old, new),
+        verdict=decision.verdict,
+        reason=decision.reason,
+        affected=decision.affected,
     )
     if out is not None:
         flips = _flips_csv(list_flips(paired))

@@ -152,7 +152,7 @@ def test_the_reference_does_not_carry_the_gate_for_a_broken_build(
     result = deploy(f"{dark},cpu:{itself}", "--gate")
 
     assert result.exit_code == 1
-    assert "Do not ship. Every build fails." in result.stdout
+    assert "Do not ship." in result.stdout
     assert "File to ship" not in result.stdout
 
 
@@ -175,6 +175,18 @@ def test_the_page_gets_the_photos_that_changed_unless_told_not_to(deploy, dark, 
 
     assert set(given[0]) == {flip["row"] for flip in variant["comparison"]["flips"]} != set()
     assert given[1] == {}
+
+
+def test_a_broken_audit_passes_no_variant_not_even_the_model_itself(deploy, scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "damaged")
+    for photo in sorted((data / "chair").glob("low-*"))[:12]:
+        photo.write_bytes(b"cut short")
+
+    result = deploy("fp32", "--gate", "--json", data=data)
+
+    assert result.exit_code == 3
+    assert json.loads(result.stdout)["recommended"] is None
+    assert "were skipped" in json.loads(result.stdout)["summary"]
 
 
 def test_thresholds_and_cuts_make_the_groups(deploy):
