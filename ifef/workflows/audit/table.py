@@ -20,9 +20,12 @@ from ifef.core.formatting import counted, listing
 from ifef.core.remarks import Remark
 from ifef.data.attributes.levels import COMPLEX_ABOVE, DEFAULT_BY, LOW_LIGHT_BELOW
 from ifef.data.classes.lists import read_classes
+from ifef.data.datasets.layout import split_in_name
+from ifef.data.datasets.rows import choose_rows, split_columns, unused_split
 from ifef.data.predictions import read_predictions
 from ifef.data.predictions.cuts import split_cuts, with_cuts
 from ifef.data.predictions.reading import open_predictions
+from ifef.data.tables.table import MAX_ATTRIBUTES, Table
 from ifef.inference.autoconfig.sanity import Reordering, find_reordering
 from ifef.workflows.arguments import as_flags, as_names, refuse_flags
 from ifef.workflows.audit.criteria import Criteria, cluster_column
@@ -81,9 +84,11 @@ def audit_predictions(
         "file_column": spec.file_column,
     }
     listed = None if classes is None else read_classes(classes)
-    refuse_flags({"--where": spec.where or None}, because="to a table of predictions")
     table = open_predictions(predictions, *columns.values())
     entries = None if by is None else as_names(by)
+    table, doubts = _chosen_rows(table, spec.where, used=[*(entries or ()), *spec.where])
+    if doubts and gated:
+        raise InputError(doubts[0].lead, doubts[0].detail)
     if data is None:
         unused = {
             "labels": spec.labels,
@@ -111,7 +116,7 @@ def audit_predictions(
         names, cuts = split_cuts(asked, columns=table.names)
         entries = tuple(x for x in asked if not behind.adds(*split_cuts([x], columns=names)[0]))
     read = partial(read_predictions, table, by=entries, cluster=cluster, **columns)
-    evidence = _with_order_checked(read(classes=listed), read)
+    evidence = _doubting(_with_order_checked(read(classes=listed), read), doubts)
     if data is not None:
         evidence = behind.describe(
             evidence, names, RunOptions(cache=cache, fast_decode=fast_decode)
@@ -127,6 +132,27 @@ def audit_predictions(
             evidence = replace(evidence, pictures=behind.pictures(evidence, rows))
         write_audit(Path(out), evidence, report, gated=gated)
     return report
+
+
+def _chosen_rows(
+    table: Table, where: Mapping[str, Sequence[str]], *, used: Sequence[str]
+) -> tuple[Table, list[Remark]]:
+    """Return the rows of ``--where``, and a doubt for each column that marks training rows."""
+    table = table.take(choose_rows(table, where)) if where else table
+    free = {*table.names[:MAX_ATTRIBUTES]} - {*map(table.find, used)}
+    splits = split_columns(replace(table, arrow=table.arrow.select(sorted(free))))
+    return table, [
+        unused_split(table, name, column.levels)
+        for name, column in splits.items()
+        # Every prediction of a cross-validation is for a row that its model has not seen.
+        if not name.lower().endswith("fold")
+        and not {*map(split_in_name, column.levels)} <= {"val", "test"}
+    ]
+
+
+def _doubting(evidence: Evidence, doubts: Sequence[Remark]) -> Evidence:
+    warnings = (*doubts, *evidence.warnings)
+    return replace(evidence, warnings=warnings, doubts=(*evidence.doubts, *doubts))
 
 
 def _with_order_checked(evidence: Evidence, read: Callable[..., Evidence]) -> Evidence:
@@ -147,8 +173,7 @@ def _with_order_checked(evidence: Evidence, read: Callable[..., Evidence]) -> Ev
     if mended:
         words = json.dumps(order) if any("," in name for name in order) else ",".join(order)
         raise InputError(finding, f"The order that fits is:\n  --classes {shlex.quote(words)}")
-    doubt = Remark(finding, "Check how the predictions were turned into classes.")
-    return replace(evidence, warnings=(doubt, *evidence.warnings), doubts=(*evidence.doubts, doubt))
+    return _doubting(evidence, [Remark(finding, "Check how predictions were given their classes.")])
 
 
 def _reordering(table: Predictions) -> Reordering:

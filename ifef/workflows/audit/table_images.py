@@ -46,6 +46,8 @@ class TableImages:
     file_column: str
     dataset: Dataset
     settings: AttributeSettings
+    whole: bool
+    """Whether all the table's rows were chosen, so that every image should have one."""
 
     @classmethod
     def open(
@@ -73,7 +75,7 @@ class TableImages:
         if label is None:
             labels = np.where(rows < 0, "", dataset.labels.values()[rows])
             arrow = arrow.append_column(spec.label_column or "label", pa.array(labels.tolist()))
-        return cls(replace(table, arrow=arrow), file, dataset, settings)
+        return cls(replace(table, arrow=arrow), file, dataset, settings, whole=not spec.where)
 
     def adds(self, name: str) -> bool:
         """Whether an attribute has to come from the images, as the table has none of its name."""
@@ -105,7 +107,7 @@ class TableImages:
         own = [name for name in by if name in known and not self.adds(name)]
         notes = [f"{listing(own)}: taken from the table, not from the images."] if own else []
         warnings = [*dataset.warnings, *attribute_warnings(images.scores)]
-        if unnamed := len(dataset) - len(np.unique(places[found])):
+        if self.whole and (unnamed := len(dataset) - len(np.unique(places[found]))):
             lead = f"No row is about {counted(unnamed, 'image')} of {dataset.location}."
             warnings.append(Remark(lead, "If the model failed on them, the audit flatters it."))
         return replace(

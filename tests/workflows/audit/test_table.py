@@ -96,6 +96,16 @@ def test_rows_with_no_image_and_images_with_no_row_are_reported(folder):
     assert "No row is about 1 image" in " ".join(report.warnings)
 
 
+def test_the_table_may_lie_among_its_images(tmp_path):
+    for n, name in enumerate(FILES):
+        put(tmp_path / name, photo(n, brightest=60 if n % 2 else 255))
+    write_csv(tmp_path / "out.csv", PETS)
+
+    report = ifef.audit_predictions(tmp_path / "out.csv", data=tmp_path, by="lighting")
+
+    assert correct_by_cell(report) == EXPECTED
+
+
 def test_a_table_of_other_images_and_options_with_no_images_are_refused(folder):
     with pytest.raises(InputError, match="No row of The table names an image"):
         ifef.audit_predictions({**PETS, "file": range(100, 124)}, data=folder)
@@ -103,6 +113,25 @@ def test_a_table_of_other_images_and_options_with_no_images_are_refused(folder):
         ifef.audit_predictions(PETS, data=folder, by="lightning")
     with pytest.raises(InputError, match="--low-light-below does not apply"):
         ifef.audit_predictions(PETS, low_light_below=50)
+
+
+@pytest.mark.parametrize(("train", "test"), [(0, 2), ("train", "test")])
+def test_a_table_that_holds_training_rows_stops_a_gate_until_rows_are_chosen(train, test):
+    table = {**PETS, "site": ["a", "b"] * 12, "split": [train, train, test] * 8}
+    chosen = ifef.DataSpec(where={"split": test})
+
+    with pytest.raises(InputError, match="--where split="):
+        ifef.audit_predictions(table, by="site", gate=True)
+
+    assert "looks like a split" in ifef.audit_predictions(table, by="site").warnings[0]
+    assert ifef.audit_predictions(table, by="site", gate=True, data_spec=chosen).overall.n == 8
+    assert ifef.audit_predictions(table, by="split", gate=True).overall.n == 24
+
+
+def test_folds_and_held_out_splits_stop_nothing():
+    table = {**PETS, "site": ["a", "b"] * 12, "fold": [0, 1, 2] * 8, "split": ["val", "test"] * 12}
+
+    assert ifef.audit_predictions(table, by="site", gate=True).overall.n == 24
 
 
 TEXT_ORDER = sorted(range(12), key=str)
@@ -134,6 +163,7 @@ def test_indices_in_another_class_order_stop_the_audit_or_its_pass(tmp_path):
     report = ifef.audit_predictions(table, by="site", out=tmp_path)
 
     assert load_evidence(tmp_path).doubts
+    assert report.verdict != "pass"
     assert "2 as 3, 3 as 2" in " ".join(report.warnings)
 
 
