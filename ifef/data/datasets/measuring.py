@@ -13,7 +13,7 @@ from ifef.core.progress import track
 from ifef.core.storage.digests import digest
 from ifef.data.attributes import measure as attributes
 from ifef.data.datasets import Dataset
-from ifef.data.images.decode import UnreadableImageError, decode_image
+from ifef.data.images.decode import UnreadableImageError, decode_photo
 from ifef.data.images.duplicates import fingerprint
 
 
@@ -58,11 +58,13 @@ def measure_dataset(
     def measure(row: int) -> Skipped | None:
         try:
             payload = dataset.read(row)
-            image = decode_image(payload)
+            photo = decode_photo(payload)
         except UnreadableImageError as error:
             return dataset.skipping(row, error.reason)
         box = None if dataset.boxes is None else dataset.boxes[row]
-        values[row] = list(attributes.measure_image(image, box=box, settings=settings).values())
+        image, size = photo.pixels, photo.full_size
+        scores = attributes.measure_image(image, box=box, settings=settings, full_size=size)
+        values[row] = list(scores.values())
         digests[row] = digest(payload)
         prints[row] = fingerprint(image) if fingerprints else 0
         return None

@@ -1,8 +1,9 @@
 """Decoding: any ordinary image file becomes upright 8-bit RGB, or is refused with a reason."""
 
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -19,6 +20,9 @@ from ifef.data.limits import MAX_IMAGE_BYTES, MAX_PIXELS, size_name
 BACKDROP = (255, 255, 255)
 """What shows through transparent pixels."""
 
+_HUGE, _SHRINK = 1 << 26, 4
+"""Past so many pixels, an image and its copies take gigabytes. A quarter of its side is ample."""
+_one_at_a_time = threading.Lock()
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000")
 _HEIF = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1(?!.{4,20}avi[fs]))", re.DOTALL)
 """Pillow knows it only once a plugin is registered, which would change the caller's process."""
@@ -63,30 +67,34 @@ def decode_image(payload: bytes) -> Pixels:
     return decode_photo(payload).pixels
 
 
-def decode_photo(payload: bytes, *, at_least: int | None = None) -> Photo:
+def decode_photo(payload: bytes, *, at_least: int | None = None, whole: bool = False) -> Photo:
     """Decode an image. With ``at_least``, a JPEG may come out at 1/2, 1/4 or 1/8 of its size.
 
     The JPEG decoder then skips the detail that a resize would discard, and both sides keep
-    ``at_least`` pixels. Other formats are always decoded whole.
+    ``at_least`` pixels. A huge image of any format comes out at 1/4, unless it must be ``whole``.
     """
     size = plain_jpeg_size(payload)
-    if size is not None and size[0] * size[1] <= MAX_PIXELS:
-        whole = at_least is None or min(size) < 2 * at_least
-        if whole and (pixels := decode_plain_jpeg(payload)) is not None:
+    if size is not None and size[0] * size[1] <= _HUGE:
+        as_it_is = at_least is None or min(size) < 2 * at_least
+        if as_it_is and (pixels := decode_plain_jpeg(payload)) is not None:
             return Photo(pixels, size)
     with _decoding(payload) as image:
         stored = image.size
+        if _is_huge(image) and not whole:
+            at_least = at_least or min(stored) // _SHRINK or 1
         if at_least is not None and image.format in ("JPEG", "MPO"):
             image.draft(None, (at_least, at_least))
         drafted = image.size
-        _load_upright(image)
-        width, height = stored if image.size == drafted else stored[::-1]
-        return Photo(np.asarray(_to_rgb(image)), (height, width))
+        with _one_at_a_time if _is_huge(image) else nullcontext(), closing(image):
+            _load_upright(image)
+            width, height = stored if image.size == drafted else stored[::-1]
+            rgb = _shrunk(image) if _is_huge(image) and not whole else _to_rgb(image)
+            return Photo(np.asarray(rgb), (height, width))
 
 
 def decode_mask(payload: bytes) -> Bools:
     """Return (height, width) whether each pixel of a mask file belongs to the object."""
-    with _decoding(payload) as image:
+    with _decoding(payload) as image, _one_at_a_time if _is_huge(image) else nullcontext():
         _load_upright(image)
     if image.mode in ("RGBA", "LA") and np.asarray(image)[..., -1].min() < 128:
         return np.asarray(image)[..., -1] >= 128
@@ -133,6 +141,22 @@ def _decoding(payload: bytes) -> Iterator[Image.Image]:
         if "truncated" in str(error).lower():
             raise UnreadableImageError(f"the {kind} file is cut short") from error
         raise UnreadableImageError(f"the {kind} file is damaged ({str(error).strip()})") from error
+
+
+def _is_huge(image: Image.Image) -> bool:
+    return image.width * image.height > _HUGE
+
+
+def _shrunk(image: Image.Image) -> Image.Image:
+    """Average blocks of pixels, a strip at a time, so that no second copy is made."""
+    image = _to_eight_bits(image) if image.mode == "F" else image
+    width, height = image.size
+    small = Image.new("RGB", (-(-width // _SHRINK), -(-height // _SHRINK)))
+    step = _SHRINK * max(1, (_HUGE >> 6) // width)
+    for top in range(0, height, step):
+        strip = _to_rgb(image.crop((0, top, width, min(top + step, height))))
+        small.paste(strip.reduce(_SHRINK), (0, top // _SHRINK))
+    return small
 
 
 def _load_upright(image: Image.Image) -> None:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from ifef.core.arrays import Bools, Floats, Pixels
 from ifef.core.storage.digests import digest
-from ifef.data.images.decode import UnreadableImageError, decode_image, image_format
+from ifef.data.images.decode import UnreadableImageError, decode_photo, image_format
 from ifef.data.images.duplicates import fingerprint
 from ifef.data.sources.catalogue import Original
 
@@ -38,7 +38,7 @@ class Sample:
 
 def make_sample(original: Original, box: Floats, *, crop: bool) -> Sample:
     """Check that a photo decodes and fits its annotation. Unless cropped, it keeps its bytes."""
-    pixels = decode_image(original.payload)
+    pixels = decode_photo(original.payload, whole=crop).pixels
     height, width = pixels.shape[:2]
     shapes = {"annotation": original.size, "mask": getattr(original.mask, "shape", None)}
     for what, size in shapes.items():

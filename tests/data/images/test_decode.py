@@ -195,6 +195,20 @@ assert "PIL" not in str(warnings.filters)
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
+@pytest.mark.parametrize(
+    ("mode", "kind"), [("RGB", "JPEG"), ("RGB", "PNG"), ("RGBA", "PNG"), ("P", "PNG"), ("1", "PNG")]
+)
+def test_a_huge_image_comes_out_at_a_quarter_with_its_full_size(picture, monkeypatch, mode, kind):
+    payload = saved(Image.fromarray(picture).resize((384, 256)).convert(mode), kind)
+    expected = cv2.resize(decode_image(payload), (96, 64), interpolation=cv2.INTER_AREA)
+    monkeypatch.setattr(images, "_HUGE", 90_000)
+
+    photo = decode_photo(payload)
+
+    assert (distance(photo.pixels, expected) < 2, photo.full_size) == (True, (256, 384))
+    assert decode_photo(payload, whole=True).pixels.shape == (256, 384, 3)
+
+
 def test_too_large_a_file_is_refused_unread(tmp_path):
     with (tmp_path / "huge.jpg").open("wb") as file:
         file.truncate(2**30 + 1)
