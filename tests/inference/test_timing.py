@@ -1,8 +1,13 @@
+import weakref
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ifef.inference.classifier import open_classifier
+from ifef.inference.model.file import load_model
+from ifef.inference.timing import speed
 from ifef.inference.timing.rounds import Timed, summarise, time_in_turns
 
 
@@ -65,3 +70,24 @@ def test_each_figure_lies_within_its_range(rounds):
 
     for figure in (timing.p50_ms, timing.throughput):
         assert figure.low * (1 - 1e-9) <= figure.value <= figure.high * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("provider", ["cpu", "cuda"])
+def test_a_model_has_one_timing_session_at_a_time_and_on_a_gpu_a_resident_time(
+    demo_model, provider, monkeypatch
+):
+    classifier = open_classifier(load_model(demo_model), provider="cpu")
+    monkeypatch.setattr(classifier.session, "provider", provider)
+    real, alive, opened = speed.open_session, weakref.WeakSet(), []
+
+    def on_the_cpu(model, **options):
+        alive.add(session := real(model, **options | {"provider": "cpu"}))
+        opened.append((options["batch_size"], len(alive)))
+        return session
+
+    monkeypatch.setattr(speed, "open_session", on_the_cpu)
+
+    (found,) = speed.measure_speeds([classifier], seconds=0.01)
+
+    assert opened == [(1, 1), (8 if provider == "cpu" else 32, 1)]
+    assert (found.resident is None) == (provider == "cpu")

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,13 +39,19 @@ def open_calibration(given: str | Path | None, audited: Dataset) -> Dataset:
         splits = {}
     # A folder that merely lies next to one called train is no part of that dataset.
     others = [splits[name] for name in ("train", "val") if splits.get(name, here) != here]
-    if here not in splits.values() or not others:
-        raise InputError(
-            f"An int8 build needs calibration images, and {audited.location} has no train or val "
-            "split beside it.",
-            "Give --calibration a folder of images that are not being audited.",
-        )
-    return open_dataset(others[0], labelled=False)
+    if here in splits.values() and others:
+        return open_dataset(others[0], labelled=False)
+    # The splits may be a column of the table, or the names of shards.
+    for name in ("train", "val"):
+        with suppress(InputError):
+            other = open_dataset(audited.location, replace(audited.spec, where={"split": name}))
+            if set(other.files).isdisjoint(audited.files):
+                return other
+    raise InputError(
+        f"An int8 build needs calibration images, and {audited.location} has no train or val "
+        "split beside it.",
+        "Give --calibration a folder of images that are not being audited.",
+    )
 
 
 def choose_images(

@@ -22,7 +22,7 @@ from ifef.core.formatting import listing, points
 from ifef.core.remarks import Remark
 from ifef.core.storage.records import to_plain
 from ifef.data.attributes.measure import DEFAULT_BY, DEFAULT_SETTINGS, AttributeSettings
-from ifef.data.datasets import Dataset
+from ifef.data.datasets import Dataset, open_dataset
 from ifef.data.predictions.cuts import split_cuts, with_cuts
 from ifef.inference.builds.int8 import MOST_DRIFT
 from ifef.inference.builds.variants import parse_variants
@@ -35,6 +35,7 @@ from ifef.inference.timing.rounds import NOISY
 from ifef.inference.timing.speed import Speed, measure_speeds, record_speed
 from ifef.workflows.arguments import as_names
 from ifef.workflows.audit.criteria import cluster_column
+from ifef.workflows.audit.model import check_groups
 from ifef.workflows.deploy.building import Built, build, check_variants, new_file
 from ifef.workflows.deploy.calibration import choose_images, open_calibration
 from ifef.workflows.deploy.output import check_output, write_output
@@ -108,9 +109,11 @@ def audit_deployment(
         run=RunOptions(provider=provider, cache=cache),
         seed=seed,
     )
-    subject = open_model_on_dataset(model, data, options)
-    candidates = open_calibration(calibration, subject.dataset) if quantising else None
-    cluster = cluster_column(cluster, subject.dataset, by=by, source=f"The metadata of {data}")
+    dataset = open_dataset(data, data_spec)
+    check_groups(dataset, by)
+    cluster = cluster_column(cluster, dataset, by=by, source=f"The metadata of {data}")
+    candidates = open_calibration(calibration, dataset) if quantising else None
+    subject = open_model_on_dataset(model, dataset, options)
     evidence = collect_evidence(subject, by=by)
     evidence = replace(evidence, cluster=cluster, predictions=with_cuts(evidence.predictions, cuts))
     evidence = with_provenance(evidence, command=command, seed=seed)

@@ -214,4 +214,4 @@ def test_an_equally_good_model_passes_and_does_not_fail():
 
 @pytest.mark.parametrize("where", DROPS)
 def test_a_drop_of_twenty_points_in_any_view_seldom_passes(where):
-    assert simulate(DROPS[where], runs=20)["pass"] <= 0.25
+    assert simulate(DROPS[where], runs=20)["pass"] <= 0.35

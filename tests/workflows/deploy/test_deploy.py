@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from ifef.audit.variants import Drift, recommend
 from ifef.core.estimates import Estimate
+from ifef.core.evidence.data_spec import DataSpec
+from ifef.data.datasets import open_dataset
 from ifef.data.scenes import write_scenes
 from ifef.inference.builds.variants import parse_variants
 from ifef.inference.model.file import load_model
@@ -18,7 +20,7 @@ from ifef.inference.timing import speed
 from ifef.inference.timing.rounds import time_in_turns
 from ifef.workflows.audit.model import audit_model
 from ifef.workflows.deploy import audit_deployment
-from ifef.workflows.deploy.calibration import take_evenly
+from ifef.workflows.deploy.calibration import open_calibration, take_evenly
 from tests.graphs import changed_in_the_dark
 
 
@@ -112,6 +114,35 @@ def test_calibration_is_even_over_the_cells_and_shares_no_image_with_the_audit(b
     assert "chair/leaked.jpg" not in calibration.files
     assert len(calibration.by_cell) == 20
     assert max(calibration.by_cell.values()) <= 11
+
+
+@pytest.mark.parametrize("where", [{}, {"split": "val"}])
+def test_calibration_takes_the_training_rows_of_a_table_with_a_split_column(
+    scenes, tmp_path, where
+):
+    data = shutil.copytree(scenes, tmp_path / "one-folder")
+    header, *lines = (data / "metadata.csv").read_text().splitlines()
+    rows = (f"{line},{('train', 'val', 'test', 'test')[n % 4]}" for n, line in enumerate(lines))
+    (data / "metadata.csv").write_text("\n".join([f"{header},split", *rows]))
+
+    candidates = open_calibration(None, open_dataset(data, DataSpec(where=where)))
+
+    assert set(candidates.files) == {line.split(",")[0] for line in lines[::4]}
+
+
+def test_deploy_and_bench_take_the_dataset_flags(deploy, run, demo_model, scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "sites")
+    header, *lines = (data / "metadata.csv").read_text().splitlines()
+    rows = (f"{line},{'a' if n % 10 else 'b'}" for n, line in enumerate(lines))
+    (data / "metadata.csv").write_text("\n".join([f"{header},site", *rows]))
+    flags = ("--where", "site=b", "--json")
+    brief = ("--seconds", 0.01, "--batch-sizes", 1, "--threads", 1, "--out", tmp_path / "bench")
+
+    deployed = deploy("fp32", *flags, data=data)
+    timed = run("bench", "--model", demo_model, "--data", data, *flags, *brief)
+
+    assert json.loads(deployed.stdout)["samples"]["audited"] == 20
+    assert json.loads(timed.stdout)["image_source"].startswith("20 images")
 
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=60), st.integers(1, 70), st.integers(0, 9))
