@@ -78,9 +78,9 @@ def read_delimited(
 
 def _sample(payload: bytes) -> str:
     """Return whole lines from the start: enough of them, even if they are very long."""
-    for size in (1 << 16, 1 << 18, 1 << 20, 1 << 22, 1 << 24):
+    for size in (1 << power for power in range(16, 25)):
         lines = payload[:size].splitlines(keepends=True)
-        if sum(bool(line.strip(b"\t;|, \r\n")) for line in lines) > 8:
+        if sum(bool(line.strip(b"\t;|, \r\n")) for line in lines) > (8 if size < 1 << 19 else 3):
             break
     whole = lines[:-1] if size < len(payload) and lines[1:] else lines
     return b"".join(whole).decode(errors="ignore")

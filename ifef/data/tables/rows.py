@@ -60,7 +60,7 @@ def read_blocks(payload: bytes, separator: str, width: int) -> list[tuple[Ints, 
         return "skip"
 
     def read(content: bytes, count: int, handler: Any = None) -> Any:
-        keys, size = list(map(str, range(count))), 1 << (30 if handler else 22)
+        keys, size = list(map(str, range(count))), 1 << 30 if handler else max(1 << 22, count << 10)
         return csv.read_csv(
             pa.BufferReader(content),
             csv.ReadOptions(column_names=keys, block_size=size, use_threads=not handler),
