@@ -15,14 +15,32 @@ _OUT = "ifef-mitigation"
 @click.option(
     "--method",
     metavar="NAME",
-    help="last-layer, multiaccuracy, multifair or josec, which also write a patched model; or "
-    "multicalibration, randomised or groupfair, which need each row's attributes.",
+    help="refit (the default), or a post-processor: last-layer, multiaccuracy, multifair or josec, "
+    "which also write a patched model; or multicalibration, randomised or groupfair, which need "
+    "each row's attributes.",
 )
+@click.option("--train", metavar="DIR", help="For refit: training photos to add to every fit.")
+@click.option(
+    "--train-labels", type=options.PATH, metavar="FILE", help="Their table, if it is not found."
+)
+@click.option(
+    "--backbone",
+    metavar="NAME|FILE",
+    help="For refit: take the features from dinov2-small, a folder of its weights or an ONNX file.",
+)
+@click.option("--preprocess", metavar="NAME|FILE", help="That backbone's recipe, if it names none.")
+@click.option(
+    "--target",
+    metavar="AIM",
+    help="For refit: balanced (the default) lifts the weakest cells and keeps the accuracy. Or "
+    "worst, accuracy, or a cell such as chair/low/simple.",
+)
+@click.option("--policy", metavar="NAME|FILE", help="For refit: the policy of both verdicts.")
 @click.option(
     "--fit-on",
     type=options.PATH,
     metavar="AUDIT_DIR",
-    help="Fit on this audit, not on half the rows.",
+    help="Fit a post-processor on this audit, not on half the rows.",
 )
 @click.option("--by", type=options.NAMES, help="The attributes. The audit's own if not given.")
 @click.option(
@@ -65,32 +83,52 @@ def mitigate(
     cache: bool,
     **given: Any,
 ) -> None:
-    """Fit and evaluate a post-processor, with no retraining.
+    """Fix the audited model with a new head, and prove it on unseen photos.
+
+    Another --method fits a post-processor, which corrects the model's outputs.
 
     \b
     Examples:
-      ifef mitigate ifef-report --method last-layer
+      ifef mitigate ifef-report
+      ifef mitigate ifef-report --train photos/train --backbone dinov2-small
       ifef mitigate test-report --fit-on val-report --method multicalibration
       ifef mitigate new.csv --apply ifef-mitigation --out corrected.csv
     """
     from ifef.cli.console import show, tell
-    from ifef.report.terminal.mitigate import render_corrected, render_mitigation
     from ifef.workflows.arguments import as_flags, refuse_flags
-    from ifef.workflows.mitigate.apply import apply_postprocessor
+
+    def only(*names: str, because: str) -> dict[str, Any]:
+        refuse_flags(as_flags({k: v for k, v in given.items() if k not in names}), because=because)
+        return {name: given[name] for name in names if given[name] is not None} | {"cache": cache}
+
+    columns = ("prediction_column", "score_column")
+    if apply is not None:
+        from ifef.report.terminal.mitigate import render_corrected
+        from ifef.workflows.mitigate.apply import apply_postprocessor
+
+        chosen = only(*columns, because="to --apply")
+        if out is None and not as_json:
+            raise click.UsageError("Give --out FILE.csv for the corrected predictions, or --json.")
+        corrected = apply_postprocessor(apply, source, out=out, seed=seed, **chosen)
+        show(corrected, render_corrected, as_json=as_json)
+        if out is not None:
+            tell(f"Predictions: {out}")
+        return
+    refuse_flags(as_flags({name: given[name] for name in columns}), because="without --apply")
+    method = given.pop("method") or "refit"
+    shared, because = ("by", "model", "data", "provider"), f"to --method {method}"
+    if method.strip().lower() == "refit":
+        from ifef.report.terminal.refit import render_refit
+        from ifef.workflows.mitigate.refit import refit_model
+
+        own = ("train", "train_labels", "backbone", "preprocess", "target", "policy")
+        chosen = only(*shared, *own, because=because)
+        refit = refit_model(source, out=out or _OUT, seed=seed or 0, **chosen)
+        show(refit, render_refit, as_json=as_json)
+        return
+    from ifef.report.terminal.mitigate import render_mitigation
     from ifef.workflows.mitigate.fit import mitigate_audit
 
-    columns = {name: given.pop(name) for name in ("prediction_column", "score_column")}
-    if apply is None:
-        refuse_flags(as_flags(columns), because="without --apply")
-        if given["method"] is None:
-            raise click.UsageError("Give --method to fit a post-processor, or --apply to use one.")
-        result = mitigate_audit(source, out=out or _OUT, seed=seed or 0, cache=cache, **given)
-        show(result, render_mitigation, as_json=as_json)
-        return
-    refuse_flags(as_flags(given), because="to --apply")
-    if out is None and not as_json:
-        raise click.UsageError("Give --out FILE.csv for the corrected predictions, or --json.")
-    corrected = apply_postprocessor(apply, source, out=out, seed=seed, **columns)
-    show(corrected, render_corrected, as_json=as_json)
-    if out is not None:
-        tell(f"Predictions: {out}")
+    chosen = only(*shared, "fit_on", "constraint", "tolerance", because=because)
+    result = mitigate_audit(source, method=method, out=out or _OUT, seed=seed or 0, **chosen)
+    show(result, render_mitigation, as_json=as_json)

@@ -20,10 +20,9 @@ from ifef.mitigation.postprocessor import read_postprocessor
 from ifef.workflows.audit.table import audit_predictions
 from ifef.workflows.audit_folder import write_audit
 from ifef.workflows.mitigate import apply as postprocess
-from ifef.workflows.mitigate import fit as mitigate
-from ifef.workflows.mitigate import rows as mitigate_rows
 from ifef.workflows.mitigate.apply import apply_postprocessor
-from ifef.workflows.mitigate.fit import mitigate_audit
+from ifef.workflows.mitigate.fit import fit_postprocessor, mitigate_audit
+from ifef.workflows.mitigate.model import AuditedModel
 from ifef.workflows.mitigate.rows import fitting_half
 from tests.mitigation.planted import biased, evidence_of
 
@@ -37,11 +36,8 @@ def short_games():
         yield
 
 
-@pytest.fixture
-def in_memory(monkeypatch):
-    """Let evidence stand for an audit folder."""
-    for module in (mitigate, mitigate_rows):
-        monkeypatch.setattr(module, "load_evidence", lambda evidence: evidence)
+def fit_on_evidence(evidence, *, method, **options):
+    return fit_postprocessor(AuditedModel(evidence), method, **options)
 
 
 @pytest.fixture(scope="module")
@@ -105,36 +101,36 @@ def test_the_saved_file_gives_new_rows_the_accuracy_that_was_reported(method, fi
 
 
 @pytest.mark.parametrize("method", ["multicalibration", "multiaccuracy", "last-layer"])
-def test_a_gain_is_seldom_claimed_for_a_model_with_no_fault(method, in_memory):
+def test_a_gain_is_seldom_claimed_for_a_model_with_no_fault(method):
     results = [
-        mitigate_audit(evidence_of(biased(seed, rows=800, lean=0)), method=method)
+        fit_on_evidence(evidence_of(biased(seed, rows=800, lean=0)), method=method)
         for seed in range(8)
     ]
     assert [result.objective.outcome for result in results].count("better") <= 1
 
 
-def test_nothing_is_learned_from_the_rows_that_are_reported_on(in_memory, tmp_path):
+def test_nothing_is_learned_from_the_rows_that_are_reported_on(tmp_path):
     first, second = biased(1, rows=600), biased(2, rows=600)
     for name, labels in (("true", second.y_true), ("shuffled", np.roll(second.y_true, 1))):
         evidence = evidence_of(replace(second, y_true=labels))
-        mitigate_audit(
+        fit_on_evidence(
             evidence, fit_on=evidence_of(first), method="last-layer", out=tmp_path / name
         )
     assert len({file.read_text() for file in tmp_path.glob("*/postprocessor.json")}) == 1
 
 
-def test_rows_that_both_audits_hold_are_not_reported_on(in_memory):
+def test_rows_that_both_audits_hold_are_not_reported_on():
     table = biased(rows=900)
     part = evidence_of(table.take(np.arange(500)))
 
-    result = mitigate_audit(evidence_of(table), fit_on=part, method="randomised")
+    result = fit_on_evidence(evidence_of(table), fit_on=part, method="randomised")
 
     assert (result.rows_fitted, result.rows_reported) == (500, 400)
     with pytest.raises(InputError, match="none is left to report on"):
-        mitigate_audit(part, fit_on=part, method="randomised")
+        fit_on_evidence(part, fit_on=part, method="randomised")
 
 
-def test_relatives_of_fitted_rows_are_not_reported_on_when_clusters_are_numbers(in_memory):
+def test_relatives_of_fitted_rows_are_not_reported_on_when_clusters_are_numbers():
     fitted, audited = (
         evidence_of(
             replace(biased(seed, rows=400), scores={"person": first + np.arange(400.0) // 4}),
@@ -143,29 +139,29 @@ def test_relatives_of_fitted_rows_are_not_reported_on_when_clusters_are_numbers(
         for seed, first in ((1, 0), (2, 75))
     )
 
-    result = mitigate_audit(audited, fit_on=fitted, method="randomised")
+    result = fit_on_evidence(audited, fit_on=fitted, method="randomised")
 
     assert result.rows_reported == 300
 
 
-def test_groups_that_were_cut_at_other_thresholds_are_refused(in_memory, tmp_path):
+def test_groups_that_were_cut_at_other_thresholds_are_refused(tmp_path):
     usual, darker = (
         evidence_of(biased(seed, rows=400), run=Run(attribute_settings={"low_light_below": below}))
         for seed, below in ((1, 85), (2, 40))
     )
     write_audit(tmp_path / "darker", darker, build_report(darker, notions=(), search=False))
-    mitigate_audit(usual, method="randomised", out=tmp_path / "fit")
+    fit_on_evidence(usual, method="randomised", out=tmp_path / "fit")
 
     with pytest.raises(InputError, match="used other thresholds"):
-        mitigate_audit(usual, fit_on=darker, method="randomised")
+        fit_on_evidence(usual, fit_on=darker, method="randomised")
     with pytest.raises(InputError, match="Audit again with --low-light-below 85"):
         apply_postprocessor(tmp_path / "fit", tmp_path / "darker")
 
 
-def test_embeddings_that_are_all_zero_are_bad_input(in_memory):
+def test_embeddings_that_are_all_zero_are_bad_input():
     table = biased(rows=200)
     with pytest.raises(InputError, match="embedding that is not zero"):
-        mitigate_audit(
+        fit_on_evidence(
             evidence_of(replace(table, embeddings=0 * table.embeddings)), method="multifair"
         )
 
@@ -176,16 +172,16 @@ def test_related_rows_stay_on_one_side():
     assert not set(clusters[fitting]) & set(clusters[~fitting])
 
 
-def test_levelling_down_is_said_plainly(in_memory):
+def test_levelling_down_is_said_plainly():
     table = biased(classes=2)
     hard = evidence_of(replace(table, probabilities=None))
 
-    result = mitigate_audit(hard, method="randomised", constraint="odds", tolerance=0)
+    result = fit_on_evidence(hard, method="randomised", constraint="odds", tolerance=0)
 
     assert "costs" in result.conclusion and "no group is shown to gain" in result.conclusion
 
 
-def test_rows_with_no_prediction_stay_errors_and_are_counted(in_memory):
+def test_rows_with_no_prediction_stay_errors_and_are_counted():
     table = biased(rows=1000)
     lost = np.arange(1000) % 5 == 0
     broken = replace(
@@ -194,19 +190,19 @@ def test_rows_with_no_prediction_stay_errors_and_are_counted(in_memory):
         probabilities=np.where(lost[:, None], np.nan, table.probabilities),
     )
 
-    result = mitigate_audit(evidence_of(broken), method="multicalibration")
+    result = fit_on_evidence(evidence_of(broken), method="multicalibration")
 
     assert result.rows_reported == 500 and result.effects.overall.after.value < 0.7
     assert "rows alone" in result.warnings[0]
 
 
-def test_a_numeric_attribute_is_cut_where_it_was_when_fitted(in_memory, tmp_path):
+def test_a_numeric_attribute_is_cut_where_it_was_when_fitted(tmp_path):
     table = biased(rows=2000)
     age = (
         20 + 40 * (table.attributes["a"].codes & table.attributes["b"].codes) + np.arange(2000) % 30
     )
     table = replace(table, attributes={}, scores={"age": age * 1.0})
-    mitigate_audit(evidence_of(table, by=("age",)), method="multicalibration", out=tmp_path)
+    fit_on_evidence(evidence_of(table, by=("age",)), method="multicalibration", out=tmp_path)
 
     everyone = apply_postprocessor(tmp_path, as_columns(table))
     for rows in (np.flatnonzero(age >= 60), np.flatnonzero(age == 75)):
@@ -295,7 +291,9 @@ class TestCommand:
     @pytest.mark.parametrize(
         ("arguments", "message"),
         [
-            ([], "Give --method"),
+            ([], "no model to refit"),
+            (["--fit-on", "x"], "--fit-on does not apply to --method refit"),
+            (["--method", "josec", "--train", "x"], "--train does not apply"),
             (["--method", "multicalibrate"], "Did you mean 'multicalibration'"),
             (["--method", "josec", "--tolerance", "0"], "--tolerance does not apply"),
             (["--method", "groupfair", "--tolerance", "nan"], "--tolerance is nan"),
@@ -323,9 +321,9 @@ class TestCommand:
         ("probabilities", "groupfair", "--method randomised"),
     ],
 )
-def test_what_a_method_needs_is_named(lacking, method, message, in_memory):
+def test_what_a_method_needs_is_named(lacking, method, message):
     with pytest.raises(InputError, match=message):
-        mitigate_audit(evidence_of(replace(biased(rows=200), **{lacking: None})), method=method)
+        fit_on_evidence(evidence_of(replace(biased(rows=200), **{lacking: None})), method=method)
 
 
 @pytest.fixture(scope="module")
@@ -369,8 +367,8 @@ def adult(real_data):
         ("groupfair", {"constraint": "parity"}),
     ],
 )
-def test_the_tabular_methods_improve_their_objectives_on_adult(method, options, adult, in_memory):
-    result = mitigate_audit(adult, method=method, **options)
+def test_the_tabular_methods_improve_their_objectives_on_adult(method, options, adult):
+    result = fit_on_evidence(adult, method=method, **options)
 
     assert result.objective.after < 0.8 * result.objective.before
     assert result.effects.overall.change.value > -0.03

@@ -90,7 +90,7 @@ def largest_difference(path, scratch):
     rows = Rows(y_pred=p.argmax(axis=1), probabilities=p, embeddings=z, group=np.zeros(6, int))
     differences = []
     for correction in corrections(z.shape[1], p.shape[1]):
-        proto = patched_model(classifier, correction, feature_shape=features.shape)
+        proto = patched_model(classifier, correction)
         onnx.checker.check_model(proto)
         onnx.save(proto, scratch)
         found = open_classifier(load_model(scratch)).predict(IMAGES)

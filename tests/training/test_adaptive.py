@@ -1,4 +1,4 @@
-"""``bwa-adaptive``: its regression against an oracle, its weights and moves, and a real export."""
+"""``bwa-adaptive``: its moves, and a real export."""
 
 import sys
 from contextlib import closing
@@ -6,63 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
-from scipy.stats import norm
 
 import ifef
 from ifef.core.errors import InputError
 from ifef.core.evidence.columns import Categorical
 from ifef.data.attributes.measure import DEFAULT_BY, measure_image
 from ifef.training.data.corpus import read_corpus
-from ifef.training.methods.adaptive.kernel import CellRegression, NystroemFeatures
 from ifef.training.methods.adaptive.moves import filling_views
-from ifef.training.methods.adaptive.weights import adapt_weights, class_scores
 from ifef.training.methods.registry import find_method
 from ifef.training.trainer import Trainer
-
-
-def test_each_fold_is_scored_by_kernel_ridge_on_the_others():
-    from sklearn.kernel_approximation import Nystroem
-    from sklearn.linear_model import Ridge
-
-    rng = np.random.default_rng(0)
-    x, cells, folds = rng.normal(size=(150, 12)), rng.integers(4, size=150), np.arange(150) % 3
-    likeness = NystroemFeatures.fit(x, 30, rng)
-    regression = CellRegression(likeness, cells=5, folds=3, penalty=0.6)
-    regression.add(x, cells, folds)
-    unit = (x - likeness.centre) / likeness.spread
-    unit /= np.linalg.norm(unit, axis=1, keepdims=True)
-    # On unit vectors, exp(1.5 (cosine − 1)) is the Gaussian kernel with γ = 0.75.
-    mapped = Nystroem(gamma=0.75, n_components=30).fit(likeness.landmarks).transform(unit)
-    oracle = Ridge(alpha=0.6).fit(mapped[folds != 1], np.eye(5)[cells[folds != 1]])
-
-    scores = regression.held_out(x, folds)
-
-    np.testing.assert_allclose(scores[folds == 1], oracle.predict(mapped[folds == 1]), atol=2e-3)
-
-
-def posterior_of_cells(rows, seed):
-    """Two classes in two visible groups. Class 1 is rare in group 0, so it is missed there."""
-    rng, shares = np.random.default_rng(seed), np.array([0.45, 0.25, 0.05, 0.25])
-    cells = rng.choice(4, rows, p=shares)
-    x = rng.normal(2.0 * (cells // 2))
-    joint = shares * norm.pdf(x[:, None], [0, 0, 2, 2]) * (np.arange(4) % 2 == cells[:, None] % 2)
-    return joint / joint.sum(axis=1, keepdims=True), cells
-
-
-def test_pressure_lifts_the_worst_cell_on_unseen_rows():
-    (seen, seen_cells), (unseen, cells) = posterior_of_cells(3000, 0), posterior_of_cells(20000, 1)
-
-    def accuracies(pressure):
-        weights = adapt_weights(seen, seen_cells, (2, 2), pressure=pressure)
-        right = class_scores(unseen, weights).argmax(axis=1) == cells // 2
-        return np.bincount(cells, right) / np.bincount(cells)
-
-    plain, pressed = accuracies(0), accuracies(15)
-
-    assert pressed.min() > plain.min() + 0.2
-    assert np.ptp(pressed) < np.ptp(plain) / 2
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +87,9 @@ def test_a_run_is_not_the_same_once_its_generator_changes(trainer, corpus, gener
     assert trainer.key(method, corpus.train, corpus.val, 0) != before
 
 
-@pytest.mark.parametrize("spec", ["bwa-adaptive", "sufficiency:rounds=30"])
+@pytest.mark.parametrize(
+    "spec", ["bwa-adaptive", "bwa-adaptive:pressure=5", "sufficiency:rounds=30"]
+)
 def test_a_head_that_is_solved_for_exports_and_audits_as_it_is(
     keras, tiny, corpus, tinted, tmp_path, spec
 ):

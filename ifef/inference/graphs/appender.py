@@ -36,6 +36,13 @@ class GraphAppender:
 
         return self.add("Constant", value=numpy_helper.from_array(np.asarray(value, np.float32)))
 
+    def half_constant(self, value: Floats) -> str:
+        """Add a constant that the file keeps in 16 bits, and the runtime widens as it loads."""
+        from onnx import numpy_helper
+
+        stored = self.add("Constant", value=numpy_helper.from_array(value.astype(np.float16)))
+        return self.add("Cast", stored, to=FLOAT)
+
     def integers(self, *values: int) -> str:
         """Add an int64 constant, by a cast: before opset 9 a constant node had to be a float."""
         return self.add("Cast", self.constant(values), to=INT64)
@@ -50,12 +57,16 @@ class GraphAppender:
         least = self.constant(floor)
         return self.add("Add", self.add("Relu", self.add("Sub", tensor, least)), least)
 
+    def unit_length(self, tensor: str) -> str:
+        """Return each row over its length."""
+        return self.add("Div", tensor, self.at_least(self.reduce("ReduceL2", tensor, [1]), 1e-6))
+
     def rows(self, tensor: str, *shape: int) -> str:
         """Return a tensor as (n, *shape)."""
         return self.add("Reshape", tensor, self.integers(-1, *shape))
 
     def reduce(self, op: str, tensor: str, axes: list[int]) -> str:
-        """Return ReduceMax or ReduceMean over some axes, which are kept."""
+        """Return a reduction such as ReduceMean over some axes, which are kept."""
         if self.opset >= 18:
             return self.add(op, tensor, self.integers(*axes))
         return self.add(op, tensor, axes=axes)

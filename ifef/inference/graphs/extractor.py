@@ -44,6 +44,8 @@ class FeatureExtractor:
     """Some tensors of a model, each averaged over its positions, side by side."""
 
     tensors: tuple[FeatureTensor, ...]
+    unit_length: bool = False
+    """Whether each is scaled to length 1, which takes out the weaker response to a dark photo."""
 
     @classmethod
     def of(cls, model: Model, recipe: Recipe, names: Sequence[str]) -> "FeatureExtractor":
@@ -62,10 +64,6 @@ class FeatureExtractor:
 
     def build(self, tail: GraphAppender) -> str:
         """Add the nodes that make the (n, width) float32 features, and return their name."""
-        return tail.add("Concat", *self.build_parts(tail), axis=1)
-
-    def build_parts(self, tail: GraphAppender) -> list[str]:
-        """Do the same, but leave each tensor's features apart."""
         parts = []
         for tensor in self.tensors:
             part = tail.add("Cast", _real_values(tail, tensor.name), to=FLOAT)
@@ -74,8 +72,9 @@ class FeatureExtractor:
                 part = tail.add("GlobalAveragePool", part)
             elif others:
                 part = tail.reduce("ReduceMean", part, others)
-            parts.append(tail.rows(part, tensor.width))
-        return parts
+            part = tail.rows(part, tensor.width)
+            parts.append(tail.unit_length(part) if self.unit_length else part)
+        return tail.add("Concat", *parts, axis=1)
 
     def expose(self, proto: "ModelProto", *, alone: bool = False) -> "ModelProto":
         """Give a model the output ``FEATURES``, and return it. ``alone`` drops its others."""
@@ -84,9 +83,7 @@ class FeatureExtractor:
         return proto
 
 
-def trial_shapes(
-    model: Model, recipe: Recipe, names: Sequence[str], *, images: int = 1
-) -> list[Shape]:
+def trial_shapes(model: Model, recipe: Recipe, names: Sequence[str]) -> list[Shape]:
     """Return the shapes that tensors have in one call. Shape inference misses too many."""
     proto = model.proto()
     tail = GraphAppender(proto)
@@ -94,7 +91,7 @@ def trial_shapes(
     for shape in shapes:
         proto.graph.output.add(name=shape)
     session = open_session(proto.SerializeToString(), provider="cpu", name=str(model.path))
-    grey = np.full((images, *model.input.size(recipe), 3), 128, np.uint8)
+    grey = np.full((1, *model.input.size(recipe), 3), 128, np.uint8)
     feed = model.input.feed(model.input.tensor(grey, recipe))
     return [tuple(shape.tolist()) for shape in session.run(feed, shapes)]
 

@@ -66,11 +66,12 @@ def expose_features(proto: "ModelProto", head: Head) -> "ModelProto":
 
 
 def channel_axis(shape: tuple[int, ...]) -> int:
-    """Return the axis of the features in (n, D), (n, tokens, D) or (n, D, height, width)."""
+    """Return the axis of the features in (n, D), (n, tokens, D) or a map in either layout."""
     wide = [axis for axis in range(1, len(shape)) if shape[axis] > 1]
     if len(wide) == 1:
         return wide[0]
-    return 2 if len(shape) == 3 else 1
+    is_last = len(shape) == 3 or (len(shape) == 4 and shape[1] == shape[2] != shape[3])
+    return len(shape) - 1 if is_last else 1
 
 
 def pool_features(values: Array) -> Floats:

@@ -34,6 +34,7 @@ def apply_postprocessor(
     out: str | Path | None = None,
     prediction_column: str | None = None,
     score_column: str | None = None,
+    cache: bool = True,
     seed: int | None = None,
 ) -> Corrected:
     """Correct the predictions in an audit folder or in any table that ``audit_predictions`` takes.
@@ -49,7 +50,7 @@ def apply_postprocessor(
     if is_audit(predictions):
         given = as_flags({"prediction_column": prediction_column, "score_column": score_column})
         refuse_flags(given, because="to an audit folder")
-        table, columns, warnings = _from_audit(predictions, processor)
+        table, columns, warnings = _from_audit(predictions, processor, cache)
     else:
         table, columns, warnings = _from_table(
             predictions, processor, prediction_column, score_column
@@ -87,7 +88,7 @@ def _draw(chances: Floats, seed: int | None) -> Ints:
 
 
 def _from_audit(
-    folder: str | Path, processor: PostProcessor
+    folder: str | Path, processor: PostProcessor, cache: bool
 ) -> tuple[Predictions, dict[str, Iterable[object]], list[str]]:
     evidence = load_evidence(folder)
     table, warnings = evidence.predictions, []
@@ -109,7 +110,7 @@ def _from_audit(
     if None not in models and len(models) > 1:
         warnings.append("The post-processor was fitted to another model than this audit's.")
     if METHODS[processor.method].needs_embeddings:
-        table = AuditedModel(evidence).with_embeddings()
+        table = AuditedModel(evidence, cache=cache).with_embeddings()
     columns: dict[str, Iterable[object]] = {} if table.files is None else {"file": table.files}
     columns["label"] = np.array(table.classes, dtype=object)[table.y_true]
     columns |= {name: column.values() for name, column in table.attributes.items()}

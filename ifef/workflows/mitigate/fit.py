@@ -9,9 +9,10 @@ import numpy as np
 from ifef.audit.notions.families import Family
 from ifef.core.arrays import Bools
 from ifef.core.errors import InputError
+from ifef.core.evidence.evidence import Evidence
 from ifef.core.evidence.predictions import Predictions
 from ifef.core.formatting import counted
-from ifef.core.storage.folders import Content, check_folder, write_folder
+from ifef.core.storage.folders import Content, write_folder
 from ifef.core.storage.records import to_json
 from ifef.mitigation.constraints import CONSTRAINTS, DEFAULT_CONSTRAINT
 from ifef.mitigation.evaluation import measure_effects, measure_objective
@@ -22,12 +23,10 @@ from ifef.mitigation.problem import Problem, one_thread
 from ifef.mitigation.result import Mitigation, Patch, conclude
 from ifef.workflows.arguments import as_names, choose, refuse_flags
 from ifef.workflows.audit_folder import load_evidence
-from ifef.workflows.mitigate.model import AuditedModel
+from ifef.workflows.mitigate.model import MODEL, RESULT, AuditedModel, check_out
 from ifef.workflows.mitigate.rows import divide_rows
-from ifef.workflows.overwriting import refuse_overwriting_audit
 
 POSTPROCESSOR = "postprocessor.json"
-_RESULT, _MODEL = "mitigation.json", "model.onnx"
 _LEAST_ROWS = 30
 
 
@@ -50,13 +49,38 @@ def mitigate_audit(
 
     Each argument is the ``ifef mitigate`` flag of its name. Nothing is written without ``out``.
     """
-    name = choose(method, list(METHODS), kind="method")
-    spec = METHODS[name]
+    name = choose(method, ["refit", *METHODS], kind="method")
+    if name == "refit":
+        raise InputError("refit is no post-processor.", "Call ifef.refit_model.")
+    return fit_postprocessor(
+        AuditedModel(load_evidence(audit), model, data, cache, provider),
+        name,
+        out=out,
+        fit_on=None if fit_on is None else load_evidence(fit_on),
+        by=by,
+        constraint=constraint,
+        tolerance=tolerance,
+        seed=seed,
+    )
+
+
+def fit_postprocessor(
+    audited: AuditedModel,
+    name: str,
+    *,
+    out: str | Path | None = None,
+    fit_on: Evidence | None = None,
+    by: str | Sequence[str] | None = None,
+    constraint: str | None = None,
+    tolerance: float | None = None,
+    seed: int = 0,
+) -> Mitigation:
+    """Do the work of ``mitigate_audit`` on audits that are open."""
+    evidence, spec = audited.evidence, METHODS[name]
     constraint, tolerance = _settle(name, constraint, tolerance)
-    evidence = load_evidence(audit)
-    audited = AuditedModel(evidence, model, data, cache, provider)
     if out is not None:
-        _check_out(Path(out), model or evidence.run.model, patched=spec.needs_embeddings)
+        names = [POSTPROCESSOR, RESULT, *([MODEL] if spec.needs_embeddings else [])]
+        check_out(Path(out), names, inputs=[audited.model or evidence.run.model])
     by = evidence.by if by is None else as_names(by)
     if not by:
         raise InputError(
@@ -91,9 +115,9 @@ def mitigate_audit(
         notes.append("It needs each row's attributes, so it cannot be made part of the model.")
     elif out is not None and evidence.run.model is not None:
         try:
-            files[_MODEL], patch = audited.patch(processor, sides.fitted, seed)
+            files[MODEL], patch = audited.patch(processor, sides.fitted, seed)
         except InputError as error:
-            warnings.append(f"No patched model was written: {str(error).rstrip('.')}.")
+            warnings.append(f"No patched model was written. {error.cause} {error.remedy}".strip())
     result = Mitigation(
         method=name,
         title=spec.title,
@@ -107,13 +131,13 @@ def mitigate_audit(
         objective=objective,
         effects=effects,
         patch=patch,
-        files=() if out is None else tuple(str(Path(out, each)) for each in (*files, _RESULT)),
+        files=() if out is None else tuple(str(Path(out, each)) for each in (*files, RESULT)),
         notes=tuple(notes),
         warnings=tuple(warnings),
         seed=seed,
     )
     if out is not None:
-        write_folder(Path(out), {**files, _RESULT: to_json(result)})
+        write_folder(Path(out), {**files, RESULT: to_json(result)})
     return result
 
 
@@ -134,15 +158,6 @@ def _settle(
             f"Give a number from 0 to 10; the default is {spec.tolerance}.",
         )
     return constraint, spec.tolerance if tolerance is None else tolerance
-
-
-def _check_out(out: Path, model: str | Path | None, *, patched: bool) -> None:
-    refuse_overwriting_audit(out)
-    if model is not None and Path(model).resolve() == (out / _MODEL).resolve():
-        raise InputError(
-            f"{model} is the audited model, which this would replace.", "Choose another --out."
-        )
-    check_folder(out, [POSTPROCESSOR, _RESULT, *([_MODEL] if patched else [])])
 
 
 def _problem(

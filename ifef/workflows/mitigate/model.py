@@ -1,31 +1,42 @@
-"""The model behind an audit: running it again for embeddings, and patching it."""
+"""The model behind an audit: running it again, and writing a new model from it."""
 
 import tempfile
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ifef.core.arrays import Floats, Ints, Pixels
 from ifef.core.errors import InputError
 from ifef.core.evidence.evidence import Evidence
-from ifef.core.evidence.predictions import Predictions, predicted_classes
+from ifef.core.evidence.predictions import Predictions
 from ifef.core.formatting import counted
 from ifef.core.progress import log
-from ifef.inference.classifier import open_classifier
-from ifef.inference.graphs.features import FEATURES, pool_features
+from ifef.core.storage.files import write_file
+from ifef.core.storage.folders import check_folder
+from ifef.data.datasets import Dataset
+from ifef.inference.classifier import Classifier, open_classifier
 from ifef.inference.model.file import load_model
 from ifef.inference.model.metadata import ModelMetadata, stamp
+from ifef.inference.runner import Runner
 from ifef.mitigation.onnx_patch import patched_model
 from ifef.mitigation.postprocessor import PostProcessor
 from ifef.mitigation.problem import Patchable
 from ifef.mitigation.result import Patch
+from ifef.workflows.overwriting import refuse_overwriting_audit, same_place
 from ifef.workflows.scoring import (
     ModelOnDataset,
     collect_evidence,
 )
 from ifef.workflows.scoring.reopening import reopen
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+MODEL, RESULT = "model.onnx", "mitigation.json"
 _CHECKED_IMAGES = 32
 _TOLERANCE = 0.01
 """In probability. float32 leaves about 1e-5, but a model in 8 or 16 bits may be fused otherwise."""
@@ -41,25 +52,33 @@ class AuditedModel:
     cache: bool = True
     provider: str | None = None
 
+    def open(self, data: Dataset | None = None, *, embeddings: bool = False) -> ModelOnDataset:
+        """Return the model on the audit's dataset, or on another with the same labels."""
+        run = self.evidence.run
+        model, place = self.model or run.model, self.data or run.data
+        assert model is not None and place is not None, "an audit of a table has no model"
+        if not Path(model).is_file():
+            raise InputError(f"The model is not at {model}.", "Give its path with --model.")
+        if "://" not in str(place) and not Path(place).exists():
+            raise InputError(f"The photos are not at {place}.", "Give their place with --data.")
+        if load_model(model).sha256 != run.model_sha256:
+            raise InputError(f"{model} is not the model that was audited.", "Give that as --model.")
+        subject = reopen(
+            self.evidence,
+            model,
+            place if data is None else data,
+            embeddings=embeddings,
+            cache=self.cache,
+            provider=self.provider,
+        )
+        if subject.classifier.classes != self.evidence.predictions.classes:
+            raise InputError("The model's classes are no longer the audit's.", "Audit it again.")
+        return subject
+
     @cached_property
     def subject(self) -> ModelOnDataset:
         """The model with its embeddings exposed, and the dataset."""
-        run = self.evidence.run
-        model, data = self.model or run.model, self.data or run.data
-        if model is None or data is None or run.preprocess is None:
-            raise InputError("the audit was made from a table, not from a model")
-        if not Path(model).is_file():
-            raise InputError(f"the model is not at {model}; give its path with --model")
-        if "://" not in str(data) and not Path(data).exists():
-            raise InputError(f"the photos are not at {data}; give their place with --data")
-        if load_model(model).sha256 != run.model_sha256:
-            raise InputError(f"{model} is not the model that was audited; give that with --model")
-        subject = reopen(
-            self.evidence, model, data, embeddings=True, cache=self.cache, provider=self.provider
-        )
-        if subject.classifier.classes != self.evidence.predictions.classes:
-            raise InputError("the model's classes are no longer the audit's; audit it again")
-        return subject
+        return self.open(embeddings=True)
 
     def with_embeddings(self) -> Predictions:
         """Return the audit's table, running the model again if it kept no embeddings."""
@@ -71,8 +90,8 @@ class AuditedModel:
             fresh = collect_evidence(self.subject, by=()).predictions
         except InputError as error:
             raise InputError(
-                f"The embeddings cannot be computed: {str(error).rstrip('.')}.",
-                "Or audit again with --embeddings.",
+                f"The embeddings cannot be computed. {error.cause}",
+                f"{error.remedy} Or audit again with --embeddings.",
             ) from error
         assert table.digests is not None and fresh.digests is not None
         assert fresh.embeddings is not None
@@ -89,58 +108,73 @@ class AuditedModel:
     def patch(
         self, processor: PostProcessor, fitted: Predictions, seed: int
     ) -> tuple[bytes, Patch]:
-        """Return the patched model, once it has matched the post-processor on some real photos.
-
-        Raises InputError, with a phrase for its message, where there can be no such model.
-        """
+        """Return the patched model. Raises InputError where there can be no such model."""
         assert isinstance(processor.correction, Patchable)
         classifier, dataset = self.subject.classifier, self.subject.dataset
-        audited = set(
-            () if self.evidence.predictions.files is None else self.evidence.predictions.files
-        )
+        audited = set(np.asarray(self.evidence.predictions.files))
         rows = [row for row, file in enumerate(dataset.files) if file in audited]
         if not rows:
-            raise InputError(f"none of the audit's photos is in {dataset.location}")
-        images = [dataset.image(row) for row in rows[:: -(-len(rows) // _CHECKED_IMAGES)]]
-        raw, features = classifier.run(
-            classifier.tensor(images), [classifier.output.name, FEATURES]
-        )
-        probabilities = classifier.probabilities(raw)
-        said = predicted_classes(probabilities)
-        live = Predictions(
-            classes=processor.classes,
-            y_true=said,
-            y_pred=said,
-            probabilities=probabilities,
-            embeddings=pool_features(features),
-        )
-        expected, usable = processor.outputs(live)
-
-        proto = patched_model(classifier, processor.correction, feature_shape=features.shape)
-        old = classifier.model.metadata or ModelMetadata()
-        learned = () if fitted.digests is None else fitted.digests.tolist()
-        metadata = ModelMetadata(
-            classes=processor.classes,
-            recipe=replace(classifier.recipe, size=classifier.size),
-            method=" + ".join(filter(None, (old.method, processor.method))),
-            seed=seed,
-            versions=old.versions,
-            training_digests=(*old.training_digests, *learned),
-            details={"patched_from_sha256": classifier.model.sha256},
-        )
-        stamp(proto, metadata)
+            raise InputError(f"None of the audit's photos is in {dataset.location}.")
         if classifier.model.size_bytes > 2**31 - 2**26:
-            raise InputError("it would not fit in one ONNX file")
-        content = proto.SerializeToString()
-        with tempfile.TemporaryDirectory() as scratch:
-            path = Path(scratch, "model.onnx")
-            path.write_bytes(content)
-            patched = open_classifier(
-                load_model(path), provider=classifier.provider, recipe=metadata.recipe
-            )
-            difference = float(np.abs(patched.predict(images) - expected)[usable].max(initial=0))
-        if not (usable.any() and difference <= _TOLERANCE):
+            raise InputError("It would not fit in one ONNX file.")
+        images = [dataset.image(row) for row in spread_rows(rows)]
+        outputs = classifier.outputs([classifier.resize(image) for image in images])
+        blank = np.zeros(len(images), dtype=np.int32)
+        unscored = Predictions(classes=processor.classes, y_true=blank, y_pred=blank)
+        expected, usable = processor.outputs(classifier.tables(outputs, unscored)[""])
+        expected[~usable] = np.nan
+        proto = patched_model(classifier, processor.correction)
+        learned = np.asarray(fitted.digests)
+        with tempfile.TemporaryDirectory(prefix="ifef-") as scratch:
+            path = Path(scratch, MODEL)
+            stamp_descent(proto, classifier, classifier, processor.method, learned, seed)
+            _, patch = check_model(path, proto, classifier.provider, images, expected)
+            return path.read_bytes(), patch
+
+
+def spread_rows(rows: Sequence[int]) -> Sequence[int]:
+    """Return the rows on which a new model is checked."""
+    return rows[:: -(-len(rows) // _CHECKED_IMAGES)]
+
+
+def stamp_descent(
+    proto: "ModelProto", source: Runner, audited: Classifier, method: str, learned: Ints, seed: int
+) -> None:
+    """Record a new model's classes and recipe, and the photos that it or its source has learned."""
+    old = source.model.metadata or ModelMetadata()
+    metadata = ModelMetadata(
+        classes=audited.classes,
+        recipe=replace(source.recipe, size=source.size),
+        method=" + ".join(filter(None, (old.method, method))),
+        seed=seed,
+        versions=old.versions,
+        training_digests=(*old.training_digests, *learned.tolist()),
+        details={"patched_from_sha256": source.model.sha256},
+    )
+    stamp(proto, metadata)
+
+
+def check_model(
+    path: Path, proto: "ModelProto", provider: str, images: Sequence[Pixels], expected: Floats
+) -> tuple[Classifier, Patch]:
+    """Save and open a new model. Raises InputError unless it gives the probabilities expected."""
+    write_file(path, proto.SerializeToString())
+    model = load_model(path)
+    assert model.metadata is not None
+    new = open_classifier(model, provider=provider, recipe=model.metadata.recipe)
+    usable = np.isfinite(expected).all(axis=1)
+    difference = float(np.abs(new.predict(images) - expected)[usable].max(initial=0))
+    if not (usable.any() and difference <= _TOLERANCE):
+        raise InputError(f"Its probabilities were up to {difference:.3g} from the fit's.")
+    return new, Patch(images=int(usable.sum()), largest_difference=difference)
+
+
+def check_out(out: Path, names: Sequence[str], *, inputs: Iterable[str | Path | None]) -> None:
+    """Refuse a folder that holds an audit, or where the results would replace an input."""
+    refuse_overwriting_audit(out)
+    for each in filter(None, inputs):
+        if any(same_place(each, out / name) for name in (MODEL, *names)):
             raise InputError(
-                f"its probabilities were up to {difference:.3g} from the post-processor's"
+                f"{each} is an input, which this would replace.", "Choose another --out."
             )
-        return content, Patch(images=int(usable.sum()), largest_difference=difference)
+    check_folder(out, names)

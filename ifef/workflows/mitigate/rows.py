@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from ifef.data.datasets.pooling import column_text
 from ifef.data.datasets.splits import stratified_folds
 from ifef.mitigation.grouping import Attribute
 from ifef.stats.design_effect import cluster_codes
-from ifef.workflows.audit_folder import load_evidence
 from ifef.workflows.mitigate.model import AuditedModel
 
 
@@ -30,7 +28,7 @@ class FitAndHoldout:
     """As the fitted side has them."""
     fresh: Predictions
     binned: Predictions
-    """The fresh rows, with a numeric attribute in the whole audit's bins."""
+    """The fresh rows, with a numeric attribute in the fitted side's bins."""
     clusters: Ints | None
     """Of the fresh rows."""
     notes: tuple[str, ...]
@@ -40,7 +38,7 @@ def divide_rows(
     audited: AuditedModel,
     by: Sequence[str],
     *,
-    fit_on: str | Path | None,
+    fit_on: Evidence | None,
     embeddings: bool,
     seed: int,
 ) -> FitAndHoldout:
@@ -58,8 +56,8 @@ def divide_rows(
         table = source = table_of(audited)
         fitted = table.take(seen)
     else:
-        other = load_evidence(fit_on)
-        _check_same_model(other, evidence, fit_on)
+        other = fit_on
+        _check_same_model(other, evidence)
         group_rows(other.predictions, by)
         seen = _shared_rows(evidence.predictions, other.predictions, evidence.cluster)
         if seen.any():
@@ -68,9 +66,14 @@ def divide_rows(
             )
         table = table_of(audited)
         fitted = source = table_of(replace(audited, evidence=other, data=None))
+    attributes = tuple(Attribute.of(source, name) for name in by)
+    # The report shows the groups that the rule was fitted to, not the fresh rows' own quartiles.
+    cuts = {each.name: each.edges for each in attributes if each.edges is not None}
+    recut = replace(table, cuts={**table.cuts, **cuts})
+    columns |= {name: recut.attribute(name) for name in cuts}
     return FitAndHoldout(
         fitted=fitted,
-        attributes=tuple(Attribute.of(source, name) for name in by),
+        attributes=attributes,
         fresh=table.take(~seen),
         binned=replace(table, attributes={**table.attributes, **columns}).take(~seen),
         clusters=None if clusters is None else clusters[~seen],
@@ -87,7 +90,7 @@ def fitting_half(table: Predictions, by: Sequence[str], clusters: Ints | None, s
     return np.asarray(stratified_folds(cells, seed=seed, folds=2, groups=related) == 0)
 
 
-def _check_same_model(other: Evidence, evidence: Evidence, place: str | Path) -> None:
+def _check_same_model(other: Evidence, evidence: Evidence) -> None:
     """Refuse to fit on an audit whose scores or groups mean something else."""
     ours, theirs = evidence.run, other.run
     for what, first, second in (
@@ -103,7 +106,7 @@ def _check_same_model(other: Evidence, evidence: Evidence, place: str | Path) ->
         # An audit of a table does not know the last three.
         if first and second and first != second:
             raise InputError(
-                f"The audit in {place} {what}.",
+                f"The audit that --fit-on names {what}.",
                 "Give --fit-on an audit of the same model, with the same flags, on other rows.",
             )
 

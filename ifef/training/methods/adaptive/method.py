@@ -11,23 +11,23 @@ from ifef.core.errors import require
 from ifef.core.formatting import counted, listing
 from ifef.core.progress import log, track
 from ifef.data.datasets.splits import stratified_folds
+from ifef.mitigation.refit.kernel import (
+    LANDMARKS,
+    PENALTY,
+    SHARPNESS,
+    CellRegression,
+    NystroemFeatures,
+)
+from ifef.mitigation.refit.pressure import choose_pressure
+from ifef.mitigation.refit.weights import HeldOut, merge_cells, weight_path
 from ifef.training.data.augmentations import ORIGINAL, Augmentation
 from ifef.training.fitting.heads import cross_entropy, outputs_of
 from ifef.training.fitting.task import Epoch, TrainingRun
-from ifef.training.methods.adaptive.kernel import CellRegression, NystroemFeatures
 from ifef.training.methods.adaptive.moves import filling_views, generator_digest, load_generator
 from ifef.training.methods.adaptive.pooling import pool_late_layers
-from ifef.training.methods.adaptive.weights import (
-    adapt_weights,
-    calibrating_scale,
-    class_scores,
-    shrunken_accuracy,
-)
 from ifef.training.methods.method import Method, note_no_epochs
 
 _FOLDS = 5
-_MOST_SCORES = 20_000_000
-"""Held-out scores to keep, one for each photo and cell. Past this, the photos are sampled."""
 
 MIRROR = Augmentation(name="mirror", edit=lambda image, *_: image[:, ::-1], random=False)
 
@@ -36,17 +36,21 @@ MIRROR = Augmentation(name="mirror", edit=lambda image, *_: image[:, ::-1], rand
 class AdaptiveOptions:
     """The options of ``bwa-adaptive``."""
 
-    pressure: float = 15.0
-    """How hard cells are evened out. At 0 the model is as accurate as it can be."""
+    pressure: float | str = "auto"
+    """How hard weak cells are lifted. At 0 the model is as accurate as it can be."""
     fill: float = 0.5
     """A weak cell gets at most this many moved copies for each image of an average cell."""
     generator: str = ""
     """``module.function``, from an image, a group and an ``rng`` to an image in that group."""
-    landmarks: int = 2048
-    penalty: float = 0.6
+    landmarks: int = LANDMARKS
+    penalty: float = PENALTY
 
     def __post_init__(self) -> None:
-        require("pressure", self.pressure, 0 <= self.pressure <= 100, "from 0 to 100")
+        try:
+            valid = self.pressure == "auto" or 0 <= float(self.pressure) <= 100
+        except ValueError:
+            valid = False
+        require("pressure", self.pressure, valid, "auto, or from 0 to 100")
         require("fill", self.fill, 0 <= self.fill <= 10, "from 0 to 10")
         require("landmarks", self.landmarks, 16 <= self.landmarks <= 8192, "from 16 to 8,192")
         require("penalty", self.penalty, self.penalty > 0, "above 0")
@@ -62,31 +66,40 @@ def fit_adaptive(task: TrainingRun, views: Sequence[Augmentation]) -> Any:
     shape = (sizes.shape[0], sizes.shape[1])
     folds = stratified_folds(photos.cells, seed=task.seed, folds=_FOLDS, groups=photos.families)
     examples = task.examples(photos, views)
-    originals = examples.features[: len(photos)]
-    judged = np.sort(rng.permutation(len(photos))[: _MOST_SCORES // sizes.size])
-    cells, labels = photos.cells[judged], photos.labels[judged]
+    judged = np.sort(rng.permutation(len(photos))[: HeldOut.most_rows(shape)])
+    even = np.ones(shape)
 
     with track("Training", 3) as advance:
-        likeness = NystroemFeatures.fit(originals, options.landmarks, rng)
-        regression = CellRegression(
-            likeness, cells=sizes.size, folds=_FOLDS, penalty=options.penalty
-        )
-        regression.add(examples.features, examples.cells, folds[examples.rows])
-        scores = regression.held_out(originals[judged], folds[judged])
+        kernel = NystroemFeatures.fit(examples.features[: len(photos)], options.landmarks, rng)
+        regression = CellRegression(kernel, folds, cells=sizes.size, penalty=options.penalty)
+        similarities = kernel(examples.features)
+
+        def hold_out(fold: int) -> HeldOut:
+            layer, rows = regression.solve({fold}), judged[folds[judged] == fold]
+            return HeldOut.score(
+                similarities, layer, rows, cells=photos.cells, fold=fold, shape=shape
+            )
+
+        regression.add(similarities, examples.cells, folds[examples.rows])
+        held = HeldOut.join([hold_out(fold) for fold in np.unique(folds[judged]).tolist()])
         advance()
-        right = class_scores(scores, np.ones(shape)).argmax(axis=1) == labels
-        wanted = _copies_wanted(shrunken_accuracy(right * 1.0, cells, shape), sizes, options.fill)
+        wanted = _copies_wanted(held.shrunken_accuracy(held.correct(even)), sizes, options.fill)
         if wanted.any() and (moves := filling_views(task, wanted, generator=options.generator)):
             copies = task.examples(photos, moves)
-            regression.add(copies.features, copies.cells, folds[copies.rows])
-            scores = regression.held_out(originals[judged], folds[judged])
+            regression.add(kernel(copies.features), copies.cells, folds[copies.rows])
+            held = HeldOut.join([hold_out(fold) for fold in np.unique(held.folds).tolist()])
             log.info("Moved %s into weak cells.", counted(len(copies), "copy", "copies"))
         advance()
-        weights = adapt_weights(scores, cells, shape, pressure=options.pressure)
-        weights *= (scale := calibrating_scale(class_scores(scores, weights), labels))
-        top = _top(task, likeness, *(class_scores(part, weights) for part in regression.solve()))
+        if options.pressure == "auto":
+            choice = choose_pressure(held, even)
+            weights = choice.weights
+            log.info("Held-out folds chose a pressure of %g.", choice.pressure)
+        else:
+            (weights,) = weight_path(held, even, [float(options.pressure)])
+        scaled = weights * held.calibrating_scale(weights)
+        top = _top(task, kernel, *(merge_cells(part, scaled) for part in regression.solve()))
         advance()
-    _record(task, top, weights / scale, cross_entropy(class_scores(scores, weights), labels))
+    _record(task, top, weights, held.losses(held.class_scores(scaled)))
     return top
 
 
@@ -96,14 +109,18 @@ def _copies_wanted(accuracy: Floats, sizes: Ints, fill: float) -> Ints:
     return np.asarray(fill * sizes.mean() * shortfall / max(shortfall.max(), 0.01)).astype(np.int64)
 
 
-def _top(task: TrainingRun, likeness: NystroemFeatures, kernel: Floats, bias: Floats) -> Any:
+def _top(task: TrainingRun, kernel: NystroemFeatures, weights: Floats, bias: Floats) -> Any:
     import keras
+    from keras import layers
 
     features = keras.Input(task.trunk.shape)
-    last = keras.layers.Dense(len(task.classes), name="logits", dtype="float32")
-    top = keras.Model(features, {"logits": last(likeness.layers(features))})
-    last.set_weights([kernel, bias])
-    return top
+    scaled = layers.Rescaling(1 / kernel.spread, -kernel.centre / kernel.spread, dtype="float32")
+    similar = layers.Dense(len(kernel.landmarks), "exponential", name="likeness", dtype="float32")
+    last = layers.Dense(len(task.classes), name="logits", dtype="float32")
+    logits = last(similar(layers.UnitNormalization(dtype="float32")(scaled(features))))
+    similar.set_weights([SHARPNESS * kernel.landmarks.T, np.full(similar.units, -SHARPNESS)])
+    last.set_weights([weights, bias])
+    return keras.Model(features, {"logits": logits})
 
 
 def _record(task: TrainingRun, top: Any, weights: Floats, held_out_losses: Floats) -> None:
