@@ -89,12 +89,12 @@ def two_by_two(accuracies, sizes):
     return Truth(np.array(accuracies), np.array(sizes))
 
 
-def ages(worse):
-    """5,000 people of 18 to 80, of whom the oldest 5% may lose accuracy."""
+def ages(worse, first=78, last=80):
+    """5,000 people of 18 to 80, of whom those of some ages lose accuracy."""
 
     def draw(rng):
         age, y_true = rng.integers(18, 81, 5_000).astype(float), rng.integers(2, size=5_000)
-        correct = rng.random(5_000) < 0.9 - worse * (age >= 78)
+        correct = rng.random(5_000) < 0.9 - worse * ((first <= age) & (age <= last))
         table = Predictions(
             classes=("a", "b"), y_true=y_true, y_pred=y_true ^ ~correct, scores={"age": age}
         )
@@ -154,6 +154,7 @@ BEYOND = {
         0.1,
     ),
     "the oldest 5% 25 points worse, 5,000": (ages(0.25), 0.1),
+    "ages 40 to 44 are 25 points worse, 5,000": (ages(0.25, 40, 44), 0.1),
     "dark 16 points worse, 3,000": (five(3_000, 0.88, DARK, 0.72), 0.1),
 }
 # Truths that are often left undecided, and the policy that judges them.
@@ -168,7 +169,7 @@ UNDECIDED = {
 
 
 def generator(name):
-    return np.random.default_rng(zlib.crc32(name.encode()))
+    return np.random.default_rng([1, zlib.crc32(name.encode())])
 
 
 def judged(evidence, *, policy="default", search=False, plan=False):

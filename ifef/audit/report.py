@@ -23,6 +23,7 @@ from ifef.audit.cells.rates import (
     overall_rates,
     view_rates,
 )
+from ifef.audit.cells.values import Disparity
 from ifef.audit.cells.views import count_views
 from ifef.audit.compare.comparison import Comparison, compare_paired
 from ifef.audit.compare.paired import Paired
@@ -31,6 +32,7 @@ from ifef.audit.diagnostics.confounding import Correlation, confounding, share_a
 from ifef.audit.diagnostics.coverage import Coverage, measure_coverage
 from ifef.audit.diagnostics.curves import AccuracyCurve, accuracy_curves
 from ifef.audit.diagnostics.mistakes import (
+    MOST_EXAMPLES,
     Confusion,
     Example,
     confusion,
@@ -43,13 +45,14 @@ from ifef.audit.explanations.summary import summarise
 from ifef.audit.findings.finding import Finding
 from ifef.audit.findings.weaknesses import find_weaknesses, ranked
 from ifef.audit.gate.metrics import METRICS, MetricInputs
-from ifef.audit.gate.policy import DEFAULT_POLICY, Policy
+from ifef.audit.gate.policy import DEFAULT_POLICY, Policy, cells_named
 from ifef.audit.gate.verdict import Decision, Verdict, judge
 from ifef.audit.notions.measure import measure_notions
 from ifef.audit.notions.notion import Notion
 from ifef.audit.search.discovery import find_slices
 from ifef.audit.search.slices import Found, Search, Slice, slice_findings
 from ifef.core.evidence.evidence import Evidence, Run, Skipped
+from ifef.core.evidence.predictions import Predictions
 from ifef.core.formatting import listing
 from ifef.core.remarks import Remark
 from ifef.core.storage.records import to_plain
@@ -57,7 +60,7 @@ from ifef.stats.intervals import ALPHA
 
 REPORT_FORMAT = 1
 
-_EXAMPLES_A_SLICE = 6
+_FIRST_EXAMPLES = 36
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +116,7 @@ class Report:
     confusion: Confusion
     share_against_accuracy: Correlation
     examples: tuple[Example, ...]
-    """Each cell's most confident mistakes, and the examples of the slices."""
+    """Up to 2,000 mistakes. Those who are affected come first, and then the cells take turns."""
     explanations: Explanations
     notions: dict[str, Notion]
     slices: tuple[Slice, ...]
@@ -163,17 +166,17 @@ def build_report(
     )
     explanations = summarise(evidence)
     weaknesses = find_weaknesses(counts, alpha=alpha)
-    weaknesses += _gate_findings(judgement.decision, known=weaknesses)
+    weaknesses += _gate_finding(judgement.decision, known=weaknesses)
     findings = ranked([*weaknesses, *slice_findings(slices, known=weaknesses)])
     findings += explanation_findings(explanations)
     steps = next_steps(evidence, counts, judgement, findings)
-    rows = surest_mistakes(predictions, counts).tolist()
-    rows += [row for found in slices for row in found.examples[:_EXAMPLES_A_SLICE]]
+    opening = brief(judgement.decision, findings, steps[0])
+    rows = _example_rows(predictions, counts, opening.affected, slices)
     held = set(counts.classes)
     return Report(
         verdict=judgement.decision.verdict,
         decision=judgement.decision,
-        brief=brief(judgement.decision, findings, steps[0]),
+        brief=opening,
         findings=tuple(findings),
         next_steps=tuple(step.text for step in steps),
         to_collect=to_collect(counts, judgement),
@@ -196,7 +199,7 @@ def build_report(
         views=tuple(view_rates(predictions, view) for view in count_views(counts)[:-1]),
         confusion=confusion(predictions),
         share_against_accuracy=share_against_accuracy(counts),
-        examples=tuple(describe_rows(predictions, counts, list(dict.fromkeys(rows)))),
+        examples=tuple(describe_rows(predictions, counts, rows)),
         explanations=explanations,
         notions=measure_notions(predictions, by, names=notions, seed=seed, cluster=clusters),
         slices=slices,
@@ -209,28 +212,41 @@ def build_report(
     )
 
 
-def _gate_findings(decision: Decision, *, known: Sequence[Finding]) -> list[Finding]:
-    """Return the losses of accuracy that fail or hold the gate, and that no finding names."""
-    named, findings = [(each.class_, each.group) for each in known], []
-    for rule in decision.rules:
-        found = rule.affected if METRICS[rule.metric].needs is None else None
-        if found is None or found.event != "right" or (found.gap.low or 0) <= 0:
-            continue
-        known_already = (found.class_, found.group) in named or (None, found.group) in named
-        if not known_already and found.own.rate < found.other.rate:
-            named.append((found.class_, found.group))
-            findings.append(
-                Finding(
-                    kind="condition" if found.class_ is None else "cell",
-                    text=f"{found.who}, {found.loss()}.",
-                    class_=found.class_,
-                    group=found.group,
-                    n=found.own.n,
-                    effect=found.gap,
-                    affected=found,
-                )
-            )
-    return findings
+def _gate_finding(decision: Decision, *, known: Sequence[Finding]) -> list[Finding]:
+    """Return the loss of accuracy that fails or holds the gate, unless a finding names it."""
+    found = decision.affected
+    if found is None or found.event != "right" or (found.gap.low or 0) <= 0:
+        return []
+    if any(rule.affected is found and METRICS[rule.metric].needs for rule in decision.rules):
+        return []
+    if any((each.class_, each.group) == (found.class_, found.group) for each in known):
+        return []
+    finding = Finding(
+        kind="condition" if found.class_ is None else "cell",
+        text=f"{found.who}, {found.loss()}.",
+        class_=found.class_,
+        group=found.group,
+        n=found.own.n,
+        effect=found.gap,
+        affected=found,
+    )
+    return [finding]
+
+
+def _example_rows(
+    predictions: Predictions,
+    counts: CellCounts,
+    affected: Disparity | None,
+    slices: Sequence[Slice],
+) -> list[int]:
+    """Order the mistakes so that the first, which get pictures, show what the report is about."""
+    ranked_rows = surest_mistakes(predictions, counts)
+    first = []
+    if affected is not None and set(affected.group) <= set(counts.groups.attributes):
+        cells = cells_named(counts, affected.class_, affected.group)
+        first = ranked_rows[cells.flat[counts.index[ranked_rows]]][:_FIRST_EXAMPLES].tolist()
+    of_slices = (row for found in slices for row in found.examples)
+    return list(dict.fromkeys([*first, *of_slices, *ranked_rows.tolist()]))[:MOST_EXAMPLES]
 
 
 def _degenerate(evidence: Evidence, counts: CellCounts) -> list[str]:

@@ -6,17 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr
 
-from ifef.audit.cells.counts import CellCounts, Counts
+from ifef.audit.cells.counts import Counts
 from ifef.audit.cells.groups import Grid, plain_name
 from ifef.audit.cells.values import Disparity, Tally
 from ifef.core.arrays import Floats, Ints
-from ifef.core.evidence.predictions import Predictions
 from ifef.stats.bounds import Rate, adjusted_pairs, difference, range_bounds
 from ifef.stats.contrasts import Contrasts, against_the_rest
 from ifef.stats.intervals import ratio
 
-TAILS = (0.02, 0.05, 0.1)
-"""The shares of the rows, at each end of a numeric attribute, that are set against the rest."""
 _MOST_FOR_ONE_TEST = 0.4
 """The part of a search's error rate that one test may have, however few the others are."""
 
@@ -38,7 +35,8 @@ class RateTable:
     """For a rate other than accuracy: what it counts, with ``{}`` for the class."""
     shows_bad: bool = False
     """Whether that is the rows that are not ``good``."""
-    cut: tuple[str, str] | None = None
+    edges: tuple[float, ...] = ()
+    """Where a numeric attribute was cut into these groups, if that is not where ``--by`` cuts."""
 
     @classmethod
     def accuracy(cls, counts: Counts, *, pooled: bool = False) -> "RateTable":
@@ -78,11 +76,14 @@ class RateTable:
             # Effective counts weigh the groups of "the rest" a little differently.
             cost = replace(cost, value=abs(tallies[0].rate - tallies[1].rate))
         class_ = None if k is None else self.classes[k]
+        ends = self.edges[max(own - 1, 0) : own + 1]
         rest = "elsewhere" if self.event or k is None else "in the rest of that class"
         return Disparity(
             class_=None if self.event else class_,
             group=self.groups.name(own),
-            cut=self.cut,
+            cut=(self.groups.attributes[0], ":".join(map("{:.15g}".format, ends)))
+            if ends
+            else None,
             event=self.event.format(plain_name(class_, {})) if self.event else "right",
             own=tallies[0],
             other=tallies[1],
@@ -174,53 +175,3 @@ def _share_out(alpha: float, weights: Sequence[float], flukes: Sequence[Floats])
         spent = sum(np.minimum(each, tail).sum() for each, tail in zip(live, tails, strict=True))
         tails = np.minimum(tails * alpha / max(spent, 1e-12), _MOST_FOR_ONE_TEST * alpha)
     return np.asarray(tails)
-
-
-def count_tails(predictions: Predictions, counts: CellCounts, name: str) -> list[RateTable]:
-    """Return the two ends of a numeric attribute, each against the other rows that have a value.
-
-    A quartile dilutes a weakness of the oldest or the darkest few.
-    """
-    rows = np.flatnonzero(counts.judged.ravel()[counts.index] & ~np.isnan(predictions.scores[name]))
-    if not len(rows):
-        return []
-    values = predictions.scores[name][rows].astype(np.float64)
-    ordered = np.sort(values)
-    ends = (np.array(TAILS) * len(rows)).astype(int)
-    # Many rows may tie at the least value, and are then the lower tail.
-    above_least = ordered[min(np.searchsorted(ordered, ordered[0], "right"), len(rows) - 1)]
-    wanted = [*np.maximum(ordered[ends], above_least), *ordered[-1 - ends]]
-    edges = np.unique([_short(edge, ordered) for edge in wanted if np.isfinite(edge)])
-    classes, size = counts.index[rows] // len(counts.groups), len(counts.classes)
-    bins = classes * (len(edges) + 1) + np.searchsorted(edges, values, side="right")
-    good, n = (
-        np.bincount(each, minlength=size * (len(edges) + 1)).reshape(size, -1).cumsum(axis=1)
-        for each in (bins[predictions.correct[rows]], bins)
-    )
-    clustering, tables = counts.clustering.take(rows), []
-    for at, edge in enumerate(edges):
-        effect = np.ones((size, 2))
-        if clustering.clusters is not None:
-            side = (values >= edge).astype(np.int64)
-            by_cell = clustering.effects(2 * classes + side, 2 * size).reshape(size, 2)
-            effect = np.maximum(by_cell, clustering.effects(side, 2))
-        cut = np.format_float_positional(edge, trim="-")
-        tables.append(
-            RateTable(
-                classes=counts.classes,
-                groups=Grid((name,), ((f"< {cut}", f"≥ {cut}"),)),
-                good=np.stack([good[:, at], good[:, -1] - good[:, at]], axis=1),
-                n=np.stack([n[:, at], n[:, -1] - n[:, at]], axis=1),
-                effect=effect,
-                cut=(name, cut),
-            )
-        )
-    return tables
-
-
-def _short(edge: float, ordered: Floats) -> float:
-    """Return the shortest decimal that cuts within a fifth of the thinnest tail of ``edge``."""
-    slack = min(TAILS) * len(ordered) / 5
-    rounded = (float(f"{edge:.{digits}g}") for digits in range(2, 18))
-    place = np.searchsorted(ordered, edge)
-    return next(each for each in rounded if abs(np.searchsorted(ordered, each) - place) <= slack)

@@ -12,8 +12,7 @@ from ifef.stats.intervals import rate
 
 _MATRIX_UP_TO = 40
 _COMMONEST = 20
-_EXAMPLES_A_CELL = 6
-_EXAMPLES = 144
+MOST_EXAMPLES = 2_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,11 +89,11 @@ def surest_mistakes(predictions: Predictions, counts: CellCounts) -> Ints:
     order = np.argsort(cells + (1 - confidence) / 2, kind="stable")
     rows, cells = rows[order], cells[order]
     place = ranks_within(cells)
-    first = place < _EXAMPLES_A_CELL
+    first = place < MOST_EXAMPLES
     rows, cells, place = rows[first], cells[first], place[first]
     errors = (counts.n - counts.hits).ravel()[cells]
     # Cells take turns in pairs of examples, so that many cells each get a few.
-    return np.asarray(rows[np.lexsort((place, cells, -errors, place // 2))[:_EXAMPLES]])
+    return np.asarray(rows[np.lexsort((place, cells, -errors, place // 2))[:MOST_EXAMPLES]])
 
 
 def describe_rows(predictions: Predictions, counts: CellCounts, rows: list[int]) -> list[Example]:

@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 
 from ifef.audit.cells.counts import CellCounts, Counts
-from ifef.audit.cells.disparities import RateTable, count_tails
+from ifef.audit.cells.disparities import RateTable
 from ifef.audit.cells.groups import rows_name
+from ifef.audit.cells.numeric import finer_cuts
 from ifef.audit.cells.values import Disparity, MetricValue, Scope
 from ifef.audit.cells.views import View
 from ifef.audit.compare.drops import DROPS, Drop
@@ -25,6 +26,9 @@ from ifef.core.formatting import counted
 from ifef.stats.bounds import Rate
 from ifef.stats.intervals import ALPHA
 
+_POOLED_WATCH = 0.4
+"""Whole groups take less of a chance of a wrong hold, since their cells are tested as well."""
+
 
 @dataclass(frozen=True, eq=False)
 class MetricInputs:
@@ -39,7 +43,7 @@ class MetricInputs:
     class_: str | None = None
     """The class that the rule names."""
     watch_rows: bool = False
-    """Whether to watch, besides the views, numeric attributes' tails and the confirmed slices."""
+    """Whether to watch finer cuts of numeric attributes and the confirmed slices too."""
 
     @cached_property
     def scope(self) -> Scope:
@@ -93,11 +97,10 @@ def _accuracy_gap(name: str, facts: MetricInputs, alpha: float) -> MetricValue:
     predictions = facts.evidence.predictions
     for column in facts.evidence.by if facts.watch_rows else ():
         if column not in predictions.attributes:
-            tails = count_tails(predictions, facts.counts, column)
-            tables += [
-                (replace(t, pooled=pooled), scope.views[0].weight / len(tails)) for t in tails
-            ]
-    reading = scoped.watched(reading, scope, tables)
+            cuts = finer_cuts(predictions, facts.counts, column)
+            tables += [(replace(t, pooled=pooled), scope.views[0].weight / len(cuts)) for t in cuts]
+    watch = scope.watch * (_POOLED_WATCH if pooled else 1)
+    reading = scoped.watched(reading, replace(scope, watch=watch), tables)
     if facts.watch_rows and not reading.held and (reading.estimate.low or 0) <= scope.limit:
         for found in _weak_slices(facts, of_a_class=not pooled):
             return scoped.held_by(found, found.gap.low or 0, reading, scope.limit)

@@ -18,7 +18,6 @@ _MOST_TRIALS, _FEWEST_TRIALS = 25, 5
 _TRIAL_BUDGET = 100
 """Trials times the cost of one, in views. Many cells get fewer, as their noise averages out."""
 _CELLS_A_VIEW = 400
-_DOUBT = 1.0
 _LEAST_KEPT = 0.25
 """The part of a group's difference that is taken to be real even where it could all be luck."""
 
@@ -50,8 +49,8 @@ def images_to_settle(
 ) -> Ints | None:
     """Return the (K, G) images to add, or None if even 100,000 a set would not do.
 
-    The size is the smallest at which four simulated collections in five get a verdict. Each draws
-    its own true accuracies from those that the data allows. New images count as independent.
+    The size is the smallest at which four simulated collections in five get a verdict, if the
+    likely accuracies hold. New images count as independent.
     """
     totals = counts.effective()[1]
     if not totals.any():
@@ -59,7 +58,7 @@ def images_to_settle(
     cost = len(views) + sum(view.n.size for view in views) / _CELLS_A_VIEW
     trials = int(np.clip(5 * round(_TRIAL_BUDGET / cost / 5), _FEWEST_TRIALS, _MOST_TRIALS))
     spare = round((1 - _CHANCE) * trials)
-    truths = _plausible_rates(counts, views, trials, np.random.default_rng(seed))
+    truth = _likely_accuracies(counts, views)
     # New rows come in the usual mix of classes and groups, wherever the choice is free.
     mix = (np.outer(totals.sum(axis=1) + 1, totals.sum(axis=0) + 1) * counts.judged).ravel()
 
@@ -77,7 +76,7 @@ def images_to_settle(
         extra, unsettled = missing(size), 0
         if not extra.any():
             return False
-        for trial, truth in enumerate(truths):
+        for trial in range(trials):
             correct = np.random.default_rng([seed, trial]).binomial(extra, truth)
             unsettled += not settles(Sample(extra, correct, _predicted(counts, extra, correct)))
             if unsettled > spare or trial + 1 - unsettled >= trials - spare:
@@ -95,10 +94,8 @@ def _predicted(counts: CellCounts, extra: Ints, correct: Ints) -> Ints:
     return np.asarray(correct + np.rint(lure * (wrong.sum(axis=0) - wrong)).astype(np.int64))
 
 
-def _plausible_rates(
-    counts: CellCounts, views: Sequence[View], draws: int, rng: np.random.Generator
-) -> Floats:
-    """Draw (draws, K, G) true accuracies.
+def _likely_accuracies(counts: CellCounts, views: Sequence[View]) -> Floats:
+    """Return a guess at the (K, G) true accuracies.
 
     From each class's accuracy, add the effect of each view's groups and then of its cells. An
     effect counts as far as it stands out from the luck of that many sets: taking the widest gap at
@@ -108,7 +105,6 @@ def _plausible_rates(
     classes = np.arange(len(totals)) // len(counts.groups)
     fitted = shrink(*(part.sum(axis=1) for part in counts.effective()))[classes]
     variance = totals * np.maximum(fitted * (1 - fitted), 0.02)
-    doubt = np.zeros((draws, len(totals)))
     for pooled in (True, False):
         for view in views:
             sets = view.cell_of % len(view.groups) if pooled else view.cell_of
@@ -121,5 +117,4 @@ def _plausible_rates(
             least = _LEAST_KEPT * (pooled and len(view.groups.levels) == 1)
             kept = np.maximum(1 - doubtful**2, least)
             fitted = fitted + (kept * effect)[sets]
-            doubt += (np.sqrt(kept * luck) * rng.standard_normal((draws, len(n))))[:, sets]
-    return np.asarray(np.clip(fitted + _DOUBT * doubt, 0, 1)).reshape(draws, *counts.n.shape)
+    return np.asarray(np.clip(fitted, 0, 1)).reshape(counts.n.shape)

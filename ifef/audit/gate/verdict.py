@@ -121,7 +121,7 @@ def judge(
 
     results, more_images = [trial.result() for trial in trials], np.zeros_like(facts.counts.n)
     waiting = _waiting(trials) if plan and not failed and not broken else []
-    if waiting and (extra := _plan(facts, trials, waiting)) is not None:
+    if waiting and (extra := _plan(facts, waiting)) is not None:
         more_images = extra
         for at in map(trials.index, waiting):
             results[at] = replace(results[at], more_images=int(extra.sum()))
@@ -233,10 +233,9 @@ def _needs(trial: _Trial) -> list[Need]:
     return needs
 
 
-def _plan(facts: MetricInputs, trials: Sequence[_Trial], waiting: Sequence[_Trial]) -> Ints | None:
-    """Find the images after which these rules would be settled and no other would block."""
+def _plan(facts: MetricInputs, waiting: Sequence[_Trial]) -> Ints | None:
+    """Find the images after which one of these rules would fail, or none would be waiting."""
     counts = facts.counts
-    others = [t for t in trials if t not in waiting and METRICS[t.rule.metric].grows]
 
     def again(trial: _Trial, more: Sample) -> _Trial:
         old = trial.facts
@@ -247,12 +246,11 @@ def _plan(facts: MetricInputs, trials: Sequence[_Trial], waiting: Sequence[_Tria
 
     def settles(more: Sample) -> bool:
         settled = True
-        for trial in (*waiting, *others):
+        for trial in waiting:
             now = again(trial, more)
             if now.verdict == "fail":
                 return True
-            warns = trial in waiting and trial.rule.on_inconclusive == "warn"
-            settled &= now.verdict == "pass" or not (now.blocks or warns)
+            settled &= now.verdict == "pass" or (trial.blocks and not now.blocks)
         return settled
 
     needs = [need for trial in waiting for need in _needs(trial)]

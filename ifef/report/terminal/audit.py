@@ -80,7 +80,7 @@ def _brief(report: Report, folder: Path | None) -> Block:
         "Affected:": brief.affected and brief.affected.sentence(),
         "Why:": brief.reason,
         "Cause:": brief.cause,
-        "Next:": report.next_steps[0],
+        "Next:": brief.next_step if brief.command else report.next_steps[0],
     }
     command = brief.command and folder and f"{brief.command} {shlex.quote(str(folder))}"
     return [
@@ -114,6 +114,7 @@ def _overview(report: Report) -> Block:
 def _findings(report: Report) -> Block:
     shown = leading_findings(report, _MOST_FINDINGS)
     hidden = len(report.findings) - len(shown)
+    shown = [finding for finding in shown if finding.text != report.brief.cause]
     more = f"; {hidden:,} more in the report" if hidden else ""
     notions = [name for name, notion in report.notions.items() if notion.matters]
     return [
