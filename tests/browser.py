@@ -13,7 +13,7 @@ _FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-PHONE = {"width": 360, "height": 740}
+PHONE = {"width": 390, "height": 740}
 DESKTOP = {"width": 1280, "height": 800}
 
 
@@ -36,7 +36,7 @@ def chromium():
 def opened(browser, file, **options):
     """Yield a page, and fail if it logged anything, threw, or asked for another file."""
     page = browser.new_page(**{"viewport": DESKTOP, **options})
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(60_000)
     trouble, requests = [], []
     page.on("console", lambda message: trouble.append(message.text))
     page.on("pageerror", lambda error: trouble.append(str(error)))
@@ -48,15 +48,15 @@ def opened(browser, file, **options):
     finally:
         page.close()
     assert not trouble, trouble
-    fetched = [url for url in requests if not url.startswith("data:")]
-    assert fetched == [file.as_uri()], fetched
+    fetched = {url.split("#")[0] for url in requests if not url.startswith("data:")}
+    assert fetched == {file.as_uri()}, fetched
 
 
-def serious_findings(page, **options):
+def serious_findings(page, context=None, **options):
     """Return axe-core's serious and critical findings, each with the first element at fault."""
     from axe_playwright_python.sync_playwright import Axe
 
-    found = Axe().run(page, options={"resultTypes": ["violations"], **options}).response
+    found = Axe().run(page, context, options={"resultTypes": ["violations"], **options}).response
     return [
         (each["id"], each["nodes"][0]["html"][:200], each["nodes"][0]["failureSummary"])
         for each in found["violations"]
@@ -88,5 +88,5 @@ def check_page(browser, file, *, contrast=True):
         assert width <= PHONE["width"], f"the page is {width} pixels wide on a phone"
         for cell in page.locator(".heat [data-opens]").all()[:1]:
             cell.click()
-            assert page.get_by_role("dialog").is_visible()
+            page.get_by_role("dialog").wait_for()
             assert page.get_by_role("dialog").evaluate("d => d.scrollWidth - d.clientWidth") == 0

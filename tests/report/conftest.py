@@ -2,6 +2,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.browser import chromium
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
 
 @pytest.fixture(scope="session")
 def demo(run, tmp_path_factory):

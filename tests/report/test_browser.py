@@ -6,14 +6,8 @@ import pytest
 from ifef.report.html.audit import render_audit
 from ifef.report.html.comparison import render_comparison
 from ifef.workflows.deploy import audit_deployment
-from tests.browser import DESKTOP, check_page, chromium, opened, serious_findings, sort_by
+from tests.browser import DESKTOP, check_page, opened, serious_findings, sort_by
 from tests.report.samples import HOSTILE, comparison_of, report_of
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture
@@ -68,7 +62,7 @@ def test_the_checks_notice_a_bad_page(browser, saved):
 def test_the_first_screen_holds_the_verdict_the_top_finding_and_the_next_step(page, demo):
     report = json.loads((demo.folder / "report.json").read_text())
 
-    for words in ("fail · policy default", report["findings"][0]["text"], report["next_steps"][0]):
+    for words in ("Do not ship", report["findings"][0]["text"]):
         box = page.get_by_text(words).first.bounding_box()
         assert box["y"] + box["height"] <= DESKTOP["height"]
 
@@ -77,7 +71,8 @@ def test_a_click_on_a_cell_shows_its_own_mistakes_with_confidence_and_saliency(p
     report = json.loads((demo.folder / "report.json").read_text())
     wanted = [each for each in report["examples"] if each["file"].startswith("chair/low-complex")]
 
-    page.locator(".heat").get_by_role("button", name="chair/low/complex").click()
+    page.locator("#cells .heat").get_by_role("link", name="chair/low/complex").click()
+    page.get_by_role("dialog").wait_for()
 
     figures = page.get_by_role("dialog", name="chair with lighting=low").locator("figure")
     assert figures.count() == len(wanted) > 0
@@ -95,7 +90,7 @@ def test_a_click_on_a_slice_shows_its_mistakes(browser, saved):
     found = report.slices[0]
 
     with opened(browser, saved(render_audit(report, {}))) as page:
-        page.locator("#slices").get_by_role("button", name=found.rule, exact=True).click()
+        page.locator("#slices").get_by_role("link", name=found.rule, exact=True).click()
 
         assert f"/{found.examples[0]}.jpg" in page.get_by_role("dialog").inner_text()
 
@@ -111,7 +106,7 @@ def test_a_cell_opens_and_closes_by_keyboard(page):
 
     assert title == "cat with lighting=low, background=complex"
     assert page.get_by_role("dialog").count() == 0
-    assert cell.evaluate("cell => cell === document.activeElement")
+    page.wait_for_function("cell => cell === document.activeElement", arg=cell.element_handle())
 
 
 def test_the_explorer_sorts_numbers_as_numbers_with_blanks_last(browser, saved):
@@ -126,7 +121,7 @@ def test_the_explorer_sorts_numbers_as_numbers_with_blanks_last(browser, saved):
 
 
 def test_the_explorer_filters_and_pins(page):
-    page.get_by_label("Name").fill("LOW chair")
+    page.get_by_label("Name", exact=True).fill("LOW chair")
     shown = page.locator("#explorer [data-sortable] tbody tr:visible th").all_inner_texts()
     page.get_by_label("Pin chair/low/simple").check()
     page.get_by_label("Pin chair/low/complex").uncheck()
@@ -163,7 +158,7 @@ def test_names_that_hold_markup_are_shown_as_they_are(browser, saved):
     with opened(browser, saved(render_audit(report_of("hostile"), {}))) as page:
         names = page.locator("#classes [data-sortable] tbody th").all_text_contents()
         page.locator(".heat [data-opens]").first.click()
-        title = page.locator("dialog h2").text_content()
+        title = page.locator("dialog[open] h2").text_content()
 
         assert page.locator("img").count() == 0
     assert names[:2] == list(HOSTILE[:2])

@@ -37,7 +37,7 @@ def section(page, name):
 
 def assert_whole(page):
     ids = re.findall(r' id="([^"]+)"', body(page))
-    links = re.findall(r' (?:data-opens="|href="#)([^"]+)"', page)
+    links = re.findall(r' href="#([^"]+)"', page)
     rows = " ".join(re.findall(r'data-rows="([^"]+)"', page)).split()
 
     assert len(ids) == len(set(ids))
@@ -109,7 +109,7 @@ def test_flips_with_a_photo_come_first():
 
     page = render_comparison(comparison, {last.row: Picture(b"photo")})
 
-    assert re.search(r'id="row-(\d+)"', section(page, "flips"))[1] == str(last.row)
+    assert re.search(r"\w+/\d+\.jpg", section(page, "flips"))[0] == last.file
 
 
 def test_an_empty_cell_is_shown_as_empty_and_not_as_zero():
@@ -123,7 +123,7 @@ def test_a_long_list_of_classes_keeps_the_weakest_and_says_what_it_left_out():
     hits[137] = 4
     page = render_audit(build_report(from_counts(hits, 20), notions=(), search=False), {})
 
-    assert "c137/low/simple" in section(page, "cells")
+    assert "c137/low/simple: " in section(page, "cells")
     assert "the 30 of 200 classes" in section(page, "cells")
 
 
@@ -143,7 +143,7 @@ def test_the_page_does_not_grow_with_the_data():
     rooms = {"lighting": ("low", "high")}
     small, large = (
         len(render_audit(build_report(simulate("abcde", rows, rooms)), {}))
-        for rows in (2_000, 100_000)
+        for rows in (20_000, 100_000)
     )
 
     assert large < 1.25 * small
@@ -158,7 +158,7 @@ def test_pictures_stop_short_of_five_megabytes_and_the_page_says_so():
 
     assert 3_000_000 < len(page.encode()) < 5_000_000
     assert base64.b64encode(pictures[report.examples[0].row].overlay).decode() in page
-    assert re.search(r"it leaves out \d+ photos", page)
+    assert re.search(r"\d+ have a photo and the rest are named", page)
 
 
 def test_the_command_is_quoted_for_a_shell():

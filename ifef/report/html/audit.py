@@ -19,7 +19,6 @@ def render_audit(report: Report, pictures: Mapping[int, Picture]) -> str:
         "audit.html",
         report=report,
         pictures=pictures_that_fit(pictures, (example.row for example in report.examples)),
-        pictures_taken=sum(example.row in pictures for example in report.examples),
         panels=Panels(report),
         weakest=_weakest(report),
         wording=audit,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ifef.audit.compare.comparison import Comparison
+from ifef.audit.compare.comparison import Comparison, in_turns
 from ifef.core.evidence.evidence import Picture
 from ifef.report.html.panels import pictures_that_fit
 from ifef.report.html.rendering import render
@@ -11,5 +11,5 @@ from ifef.report.wording import comparison as compared
 
 def render_comparison(comparison: Comparison, pictures: Mapping[int, Picture]) -> str:
     """Return the page. ``pictures`` holds images of the flips, by their row in the later audit."""
-    shown = pictures_that_fit(pictures, (flip.row for flip in comparison.flips))
+    shown = pictures_that_fit(pictures, in_turns([comparison]))
     return render("comparison.html", comparison=comparison, pictures=shown, compared=compared)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ifef.audit.compare.comparison import in_turns
 from ifef.audit.variants import Deployment
 from ifef.core.evidence.evidence import Picture
 from ifef.report.html.panels import pictures_that_fit
@@ -13,8 +14,7 @@ def render_deploy_page(
     deployment: Deployment, pictures: Mapping[int, Picture] | None = None
 ) -> str:
     """Return ``report.html``. ``pictures`` holds images of the variants' flips, by row."""
-    rows = (flip.row for variant in deployment.variants for flip in variant.comparison.flips)
-    shown = pictures_that_fit(pictures or {}, dict.fromkeys(rows))
+    shown = pictures_that_fit(pictures or {}, in_turns([v.comparison for v in deployment.variants]))
     return render(
         "deploy.html", deployment=deployment, pictures=shown, wording=deploy, compared=comparison
     )

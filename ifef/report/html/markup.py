@@ -105,5 +105,10 @@ def scrolling(content: Markup, label: str, *, tall: bool = False) -> Markup:
 
 
 def opener(panel: str, *content: object) -> Markup:
-    """Return a button that shows the panel of that id."""
-    return tag("button", content, type="button", data_opens=panel, aria_haspopup="dialog")
+    """Return a link that shows the panel of that id."""
+    return tag("a", content, href=f"#{panel}", data_opens=True, aria_haspopup="dialog")
+
+
+def breakable(name: str) -> Markup:
+    """Let a name such as ``chair/low/simple`` wrap after each slash."""
+    return Markup(_text(name).replace("/", "/<wbr>"))

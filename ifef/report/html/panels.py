@@ -1,10 +1,12 @@
 """Which mistakes a page shows, and which of them belong to each cell, class, group or slice."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ifef.audit.cells.rates import Cell, ClassRates, GroupRates
+from ifef.audit.cells.values import Disparity
+from ifef.audit.compare.comparison import Comparison, Flip
 from ifef.audit.diagnostics.mistakes import Example
 from ifef.audit.findings.finding import Finding
 from ifef.audit.report import Report
@@ -18,14 +20,31 @@ Subject = Cell | ClassRates | GroupRates | Slice | Finding
 
 
 def pictures_that_fit(pictures: Mapping[int, Picture], rows: Iterable[int]) -> dict[int, Picture]:
-    """Return the pictures of those ``rows`` that have one, until a page has no more room."""
+    """Return the pictures of those ``rows`` that have one, until a page has no more room.
+
+    A row that is given twice is shown twice, and takes twice the room.
+    """
     kept, room = {}, _PICTURE_BYTES
-    for row in filter(pictures.__contains__, rows):
-        room -= len(pictures[row].photo) + len(pictures[row].overlay or b"")
+    for row, times in Counter(filter(pictures.__contains__, rows)).items():
+        room -= times * (len(pictures[row].photo) + len(pictures[row].overlay or b""))
         if room < 0:
             break
         kept[row] = pictures[row]
     return kept
+
+
+def flips_of(comparison: Comparison, affected: Disparity | None) -> list[Flip]:
+    """Return the flips behind a subgroup's change or, with none, all of them."""
+    return [
+        flip
+        for flip in comparison.flips
+        if affected is None
+        or (
+            flip.fixed == (affected.own.rate > affected.other.rate)
+            and affected.class_ in (None, flip.class_)
+            and affected.group.items() <= flip.group.items()
+        )
+    ]
 
 
 @dataclass(frozen=True)
@@ -65,7 +84,8 @@ class Panels:
         if id(subject) not in self.made:
             class_, group = getattr(subject, "class_", None), getattr(subject, "group", {})
             if isinstance(subject, Slice):
-                inside = [each for each in self._report.examples if each.row in subject.examples]
+                rows = set(subject.examples)
+                inside = [each for each in self._report.examples if each.row in rows]
             else:
                 inside = [
                     example

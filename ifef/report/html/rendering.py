@@ -21,7 +21,9 @@ from ifef.core.version import __version__
 from ifef.report.html import markup
 from ifef.report.html.charts import changes
 from ifef.report.html.charts.intervals import gauge
+from ifef.report.html.panels import flips_of
 from ifef.report.wording import names, rules
+from ifef.report.wording.comparison import ACTIONS
 
 _FOLDER = Path(__file__).parent
 _FUNCTIONS = {
@@ -34,6 +36,7 @@ _FUNCTIONS = {
     "cell_name": cell_name,
     "group_name": group_name,
     "gauge": gauge,
+    "flips_of": flips_of,
     "shell": shlex.join,
     "json": partial(json.dumps, ensure_ascii=False),
 }
@@ -69,7 +72,7 @@ def _environment() -> jinja2.Environment:
         pattern = f"ifef-{__version__}-{jinja2.__version__}-%s.cache"
         environment.bytecode_cache = _CompiledTemplates(pattern=pattern)
     environment.filters.update(_FUNCTIONS)
-    environment.globals.update(_FUNCTIONS, FEW=FEW_IMAGES, version=__version__)
+    environment.globals.update(_FUNCTIONS, FEW=FEW_IMAGES, ACTIONS=ACTIONS, version=__version__)
     widgets = vars(environment.get_template("widgets.html").module)
     environment.globals.update({name: widgets[name] for name in widgets if name[0] != "_"})
     return environment

@@ -1,4 +1,4 @@
-// What every page does: the theme switch, sorting, copying and printing.
+// What every page does: the theme switch, copying and printing. No script computes a statistic.
 "use strict";
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -10,46 +10,29 @@ function make(name, properties = {}, ...children) {
 }
 
 const button = (text, onclick) => make("button", { type: "button", onclick }, text);
+const labelled = (...content) => make("label", {}, ...content);
+
+// Reads a setting, or writes it. A sandboxed viewer has no storage, and then nothing is kept.
+function kept(storage, key, value) {
+  try {
+    if (value !== undefined) window[storage].setItem(key, JSON.stringify(value));
+    return JSON.parse(window[storage].getItem(key));
+  } catch {
+    return null;
+  }
+}
 
 {
   const theme = document.getElementById("theme");
   const root = document.documentElement.dataset;
+  const chosen = kept("localStorage", "ifef-theme");
+  if (chosen) root.theme = chosen;
   theme.hidden = false;
   theme.onclick = () => {
     const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
     root.theme = (root.theme ?? system) === "dark" ? "light" : "dark";
+    kept("localStorage", "ifef-theme", root.theme);
   };
-}
-
-function firstNumber(cell) {
-  const match = cell.textContent.replaceAll(",", "").replace("−", "-").match(/^[\s<≥]*([-+]?\d*\.?\d+(e[-+]?\d+)?)/);
-  return match ? Number(match[1]) : null;
-}
-
-function sortBy(table, heading) {
-  const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  for (const other of all("[aria-sort]", table)) other.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-  const asText = heading.classList.contains("text");
-  const collator = new Intl.Collator("en", { numeric: true });
-  const keyed = [...table.tBodies[0].rows].map((row) => {
-    const cell = row.cells[heading.cellIndex];
-    return [asText ? cell.textContent : firstNumber(cell), row];
-  });
-  // What is undefined goes last, whichever way the rest runs.
-  keyed.sort(([a], [b]) => {
-    if (a === null || b === null) return (a === null) - (b === null);
-    return sign * (asText ? collator.compare(a, b) : a - b);
-  });
-  table.tBodies[0].append(...keyed.map(([, row]) => row));
-}
-
-for (const table of all("table[data-sortable]")) {
-  for (const heading of all("thead th", table)) {
-    const sorter = button("", () => sortBy(table, heading));
-    sorter.append(...heading.childNodes);
-    heading.append(sorter);
-  }
 }
 
 for (const command of all(".command")) {

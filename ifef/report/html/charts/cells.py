@@ -13,7 +13,7 @@ from ifef.report.html.charts.heat import HeatBox, class_grid, heat_map, shade, s
 from ifef.report.html.charts.intervals import Interval, interval_plot
 from ifef.report.html.charts.lines import Series, line_chart
 from ifef.report.html.charts.parts import TOO_FEW
-from ifef.report.html.markup import opener, tag
+from ifef.report.html.markup import breakable, opener, tag
 from ifef.report.html.panels import Panels
 from ifef.report.wording.audit import at_best, groups_instead, has_finding, weaknesses
 from ifef.report.wording.names import row_noun
@@ -78,7 +78,7 @@ def cell_plot(report: Report, cells: list[Cell], panels: Panels) -> Markup:
     shown: list[Cell | GroupRates] = [*groups_instead(report, cells), *cells]
     rows = [
         Interval(
-            opener(panels.link(each), cell_name(class_ or "all classes", each.group)),
+            opener(panels.link(each), breakable(cell_name(class_ or "all classes", each.group))),
             each.accuracy,
             count(each.n),
             series=int(has_finding(report, class_, each.group)),
