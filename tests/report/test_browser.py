@@ -59,10 +59,15 @@ def test_the_checks_notice_a_bad_page(browser, saved):
     assert [name for name, *_ in found] == ["image-alt"]
 
 
-def test_the_first_screen_holds_the_verdict_the_top_finding_and_the_next_step(page, demo):
+def test_the_first_screen_holds_the_action_who_is_affected_and_the_next_step(page, demo):
     report = json.loads((demo.folder / "report.json").read_text())
 
-    for words in ("Do not ship", report["findings"][0]["text"]):
+    for words in (
+        "Do not ship",
+        report["brief"]["reason"],
+        report["brief"]["next_step"],
+        "10 of 32 right",
+    ):
         box = page.get_by_text(words).first.bounding_box()
         assert box["y"] + box["height"] <= DESKTOP["height"]
 
@@ -74,7 +79,7 @@ def test_a_click_on_a_cell_shows_its_own_mistakes_with_confidence_and_saliency(p
     page.locator("#cells .heat").get_by_role("link", name="chair/low/complex").click()
     page.get_by_role("dialog").wait_for()
 
-    figures = page.get_by_role("dialog", name="chair with lighting=low").locator("figure")
+    figures = page.get_by_role("dialog", name="chair where lighting is low").locator("figure")
     assert figures.count() == len(wanted) > 0
     surest = max(wanted, key=lambda example: example["confidence"])
     assert surest["file"] in figures.first.inner_text()
@@ -104,7 +109,7 @@ def test_a_cell_opens_and_closes_by_keyboard(page):
     title = page.get_by_role("dialog").get_by_role("heading", level=2).inner_text()
     page.keyboard.press("Escape")
 
-    assert title == "cat with lighting=low, background=complex"
+    assert title == "Class cat where lighting is low and background is complex"
     assert page.get_by_role("dialog").count() == 0
     page.wait_for_function("cell => cell === document.activeElement", arg=cell.element_handle())
 
@@ -163,4 +168,4 @@ def test_names_that_hold_markup_are_shown_as_they_are(browser, saved):
         assert page.locator("img").count() == 0
     assert names[:2] == list(HOSTILE[:2])
     assert names[2] == r"\x1b[2J\x07" + "\\u202e" + r"\n=cmd() ]]> {{ 7*7 }}"
-    assert title.startswith(HOSTILE[0])
+    assert title.startswith(f"Class {HOSTILE[0]}")

@@ -179,7 +179,8 @@ def test_a_phone_shows_the_counts_and_says_where_a_table_goes_on(visit):
     with visit("people", viewport=PHONE) as page:
         page.locator("#explorer .more").first.wait_for()
         signs = page.locator(".scroll:visible").evaluate_all(
-            "all => all.map(s => [s.scrollWidth > s.clientWidth + 1, !s.previousElementSibling.hidden])"
+            """all => all.map(
+                s => [s.scrollWidth > s.clientWidth + 1, !s.previousElementSibling.hidden])"""
         )
 
         assert {tuple(each) for each in signs} == {(True, True), (False, False)}
@@ -191,7 +192,7 @@ def test_the_filter_matches_words_and_attributes_and_not_parts_of_words(visit):
     with visit("people") as page:
         for words, level in {"asian": "Asian", "male": "Male", "sex = Female": "Female"}.items():
             names = shown_names(page, words)
-            assert names and all(level in re.split("[/ ]", name) for name in names)
+            assert names and all(level in re.split("[/ =,]", name) for name in names)
         assert shown_names(page, "afri") == shown_names(page, "race=african-american") != []
         assert shown_names(page, "(*") == []
 

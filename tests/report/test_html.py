@@ -12,7 +12,7 @@ from ifef.audit.cells.groups import cell_name
 from ifef.audit.report import build_report
 from ifef.core.estimates import Estimate
 from ifef.core.evidence.evidence import Picture
-from ifef.core.formatting import escape_controls
+from ifef.core.formatting import escape_controls, percent
 from ifef.report.html.audit import render_audit
 from ifef.report.html.charts.intervals import Interval, gauge, interval_plot
 from ifef.report.html.charts.lines import Series, line_chart
@@ -24,7 +24,7 @@ from tests.tables import from_counts
 
 
 def body(page):
-    return page[page.index("<main") : page.index("</main>")]
+    return page[page.index("<main") : page.index("</main>")] if "<main" in page else page
 
 
 def words(page):
@@ -32,7 +32,7 @@ def words(page):
 
 
 def section(page, name):
-    return re.search(rf'<section id="{name}">.*?</section>', page, re.DOTALL)[0]
+    return re.search(rf'<section id="{name}".*?</section>', page, re.DOTALL)[0]
 
 
 def assert_whole(page):
@@ -80,20 +80,50 @@ def test_each_box_of_the_heat_map_holds_its_own_cell_whichever_way_it_is_turned(
         assert ("weak" in box) == (cell.n < 30)
 
 
-@pytest.mark.parametrize(
-    ("hits", "totals", "named"),
-    [
-        ([[0, 35, 30, 38], [38] * 4], [[1, 40, 40, 40], [40] * 4], "cell with 30 or more75.0%"),
-        ([[6, 7, 6, 7], [9] * 4, [9] * 4], 10, "class with 30 or more65.0%"),
-        (
-            [[2, 95, 95, 95], *[[95] * 4] * 3],
-            [[20, 100, 100, 100], *[[100] * 4] * 3],
-            "cell 10.0%",
-        ),
-    ],
-)
-def test_the_first_screen_does_not_call_an_unlucky_handful_the_weakest(hits, totals, named):
-    assert f"Weakest {named}" in words(render_audit(build_report(from_counts(hits, totals)), {}))
+@pytest.mark.parametrize("name", [name for name in REPORTS if name != "hostile"])
+def test_the_first_screen_says_what_to_do_and_who_is_affected_in_plain_words(name):
+    report = report_of(name)
+    affected = report.brief.affected
+
+    text = words(section(render_audit(report, {}), "decision"))
+
+    assert text[2:].lower().startswith(report.brief.action)
+    assert report.brief.reason in text and report.brief.next_step in text
+    for tally in (affected.own, affected.other) if affected else ():
+        assert f"{percent(tally.rate)} {tally.count:,} of {tally.n:,}" in text
+    assert not re.search(r"(?i)\bcells?\b|noise|Cramér|\w/\w+/\w|_gap", text), text
+
+
+def test_a_rule_and_a_plot_do_not_give_one_gap_two_values():
+    rules = words(section(render_audit(report_of("usual"), {}), "gate"))
+
+    assert rules.count("condition_gap") == rules.count("eo_gap_within_class") == 1
+    assert "dp_gap" in rules
+
+
+def test_a_two_class_page_gives_false_positives_by_each_attribute_alone():
+    evidence = simulate("ny", 2_000, {"race": "abc", "sex": "fm"})
+    table = evidence.predictions
+    negatives = (table.attributes["race"].codes == 0) & (table.y_true == 0)
+
+    groups = section(render_audit(build_report(evidence), {}), "groups")
+
+    _, _, accuracy, false_positives, *_ = groups.split("<tbody>")[1].split("<tr>")[1].split("<td")
+    assert false_positives.startswith(f">{percent(table.y_pred[negatives].mean())}")
+    assert accuracy.startswith(
+        f">{percent(table.correct[table.attributes['race'].codes == 0].mean())}"
+    )
+    assert re.findall(r">By ([\w ]+)<", groups) == ["race", "sex", "race and sex"]
+
+
+def test_six_attributes_of_many_levels_still_give_a_small_page():
+    attributes = {name: [f"{name}{level}" for level in range(3)] for name in "uvwxyz"}
+    evidence = simulate([f"class {k}" for k in range(12)], 6_000, attributes)
+
+    page = render_audit(build_report(evidence, notions=(), search=False), {})
+
+    assert_whole(page)
+    assert section(page, "groups").count("<details>") == 15
 
 
 def test_the_heat_map_flags_a_hard_class_at_its_total():

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
-from ifef.audit.cells.rates import Cell, ClassRates, GroupRates
+from ifef.audit.cells.rates import Cell, ClassRates, GroupRates, ViewCell
 from ifef.audit.cells.values import Disparity
 from ifef.audit.compare.comparison import Comparison, Flip
 from ifef.audit.diagnostics.mistakes import Example
@@ -16,7 +17,7 @@ from ifef.core.evidence.evidence import Picture
 _PICTURE_BYTES = 2_700_000
 """A third more as base64, which leaves over 1 MB of a 5 MB page for all the rest."""
 
-Subject = Cell | ClassRates | GroupRates | Slice | Finding
+Subject = Cell | ViewCell | ClassRates | GroupRates | Slice
 
 
 def pictures_that_fit(pictures: Mapping[int, Picture], rows: Iterable[int]) -> dict[int, Picture]:
@@ -76,13 +77,24 @@ class Panels:
 
     def link(self, subject: Subject) -> str:
         """Return the id of a subject's panel."""
-        return self.of(subject).id
+        return self._of(subject).id
 
-    def of(self, subject: Subject) -> Panel:
-        """Return a subject's panel. A finding shares that of the rows which it is about."""
-        subject = self._about(subject) if isinstance(subject, Finding) else subject
+    def about(self, claim: Finding | Disparity) -> Panel | None:
+        """Return the panel of the rows that a claim is about, if the report lists such rows."""
+        report = self._report
+        if isinstance(claim, Disparity) and claim.rule:
+            same = (f for f in report.findings if f.affected and f.affected.rule == claim.rule)
+            return next(map(self.about, same), None)
+        if isinstance(claim, Finding) and claim.slice is not None:
+            return self._of(report.slices[claim.slice])
+        every: list[Iterable[Subject]] = [report.per_class, report.groups, report.cells]
+        every += [part for view in report.views for part in (view.groups, view.cells)]
+        found = (each for each in chain(*every) if _rows_of(each) == (claim.class_, claim.group))
+        return next(map(self._of, found), None)
+
+    def _of(self, subject: Subject) -> Panel:
         if id(subject) not in self.made:
-            class_, group = getattr(subject, "class_", None), getattr(subject, "group", {})
+            class_, group = _rows_of(subject)
             if isinstance(subject, Slice):
                 rows = set(subject.examples)
                 inside = [each for each in self._report.examples if each.row in rows]
@@ -98,12 +110,6 @@ class Panels:
             self.made[id(subject)] = Panel(name, kind, subject, class_, group, inside)
         return self.made[id(subject)]
 
-    def _about(self, finding: Finding) -> Subject:
-        name, group, report = finding.class_, finding.group, self._report
-        same: dict[str, Iterable[Subject]] = {
-            "slice": (s for s in report.slices if (s.n, s.effect) == (finding.n, finding.effect)),
-            "cell": (cell for cell in report.cells if (cell.class_, cell.group) == (name, group)),
-            "class": (each for each in report.per_class if each.class_ == name),
-            "condition": (each for each in report.groups if each.group == group),
-        }
-        return next(iter(same.get(finding.kind, ())), finding)
+
+def _rows_of(subject: Subject) -> tuple[str | None, Mapping[str, str]]:
+    return getattr(subject, "class_", None), getattr(subject, "group", {})

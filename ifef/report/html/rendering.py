@@ -15,7 +15,7 @@ from jinja2.bccache import Bucket
 from markupsafe import Markup
 
 from ifef.audit.cells.counts import FEW_IMAGES
-from ifef.audit.cells.groups import cell_name, group_name
+from ifef.audit.cells.groups import cell_name, group_name, plain_name
 from ifef.core import formatting
 from ifef.core.version import __version__
 from ifef.report.html import markup
@@ -35,6 +35,7 @@ _FUNCTIONS = {
     },
     "cell_name": cell_name,
     "group_name": group_name,
+    "plain_name": plain_name,
     "gauge": gauge,
     "flips_of": flips_of,
     "shell": shlex.join,

@@ -52,7 +52,7 @@ function addSwitches(within) {
   for (const place of all("[data-switches]", within)) {
     const scope = place.closest("section, dialog");
     if (scope.querySelector(".photo")) place.append(toggle("brightened", "Brighten dark photos"));
-    if (scope.querySelector(".saliency")) place.append(toggle("salient", "Show where the model looked"));
+    if (scope.querySelector(".gallery .saliency")) place.append(toggle("salient", "Show where the model looked"));
   }
 }
 

@@ -1,10 +1,12 @@
 """The charts of an audit's classes, groups and cells."""
 
+from collections.abc import Sequence
+
 from markupsafe import Markup
 
 from ifef.audit.cells.counts import FEW_IMAGES
 from ifef.audit.cells.groups import cell_name, group_name
-from ifef.audit.cells.rates import Cell, ClassRates, GroupRates
+from ifef.audit.cells.rates import Cell, ClassRates, GroupRates, ViewCell, ViewRates
 from ifef.audit.gate.metrics import METRICS
 from ifef.audit.report import Report
 from ifef.core.estimates import Estimate
@@ -22,55 +24,66 @@ from ifef.report.wording.rules import in_reading_order, metric_title
 _MOST_DOTS = 200
 
 
-def accuracy_map(report: Report, panels: Panels) -> Markup:
-    """Return the heat map of classes by groups, with its key."""
-    classes, groups, overall = report.per_class, report.groups, report.overall.accuracy.value or 0.0
-    likely = {index: at_best(cell) for index, cell in enumerate(report.cells) if cell.n}
-    # What a finding names must be on the map, however many others look worse.
+def accuracy_map(report: Report, panels: Panels, view: ViewRates | None = None) -> Markup:
+    """Return the heat map of classes by groups: those of a view, or else of all the attributes."""
+    classes, overall = report.per_class, report.overall
+    groups = view.groups if view else report.groups
+    listed: Sequence[Cell | ViewCell] = view.cells if view else report.cells
+    k_of = {each.class_: k for k, each in enumerate(classes)}
+    g_of = {(*each.group.values(),): g for g, each in enumerate(groups)}
+    cells = {(k_of[cell.class_], g_of[(*cell.group.values(),)]): cell for cell in listed}
     named = {finding.class_ for finding in weaknesses(report)}
-    for index, cell in enumerate(report.cells):
-        if cell.n and cell.class_ in named:
-            likely[index] -= 1 + has_finding(report, cell.class_, cell.group)
 
-    def patch(
-        rates: Cell | ClassRates | GroupRates, class_: str | None, group: dict[str, str]
-    ) -> HeatBox:
-        value, flag = rates.accuracy.value, "finding" * has_finding(report, class_, group)
+    def urgency(place: tuple[int, int]) -> float:
+        """Keep what a finding names on the map, however many others look worse."""
+        cell = cells[place]
+        likely = at_best(cell) if isinstance(cell, Cell) else cell.accuracy.high or 0.0
+        if cell.class_ in named:
+            likely -= 1 + has_finding(report, cell.class_, cell.group)
+        return likely
+
+    def at(k: int | None, g: int | None) -> HeatBox:
+        rates: Cell | ViewCell | ClassRates | GroupRates | None
+        if k is not None:
+            rates = classes[k] if g is None else cells.get((k, g))
+        elif g is not None:
+            rates = groups[g]
+        else:
+            counts = f"{overall.correct:,} of {overall.n:,}"
+            return HeatBox(percent(overall.accuracy.value), counts, shade(0))
+        class_, group = (
+            None if k is None else classes[k].class_,
+            {} if g is None else groups[g].group,
+        )
+        flag = "finding" * has_finding(report, class_, group)
         if isinstance(rates, Cell) and rates.exempt:
             flag = "exempt"
-        if value is None:
+        if rates is None or rates.accuracy.value is None:
             return HeatBox("no data", flag=flag)
         return HeatBox(
-            percent(value),
+            percent(rates.accuracy.value),
             f"{rates.correct:,} of {rates.n:,}",
-            shade(value - overall),
-            weak=rates.few_images if isinstance(rates, Cell) else rates.n < FEW_IMAGES,
+            shade(rates.accuracy.value - (overall.accuracy.value or 0.0)),
+            weak=rates.few_images if isinstance(rates, Cell | ViewCell) else rates.n < FEW_IMAGES,
             flag=flag,
             opens=panels.link(rates),
             name=group_name(group) if class_ is None else cell_name(class_, group),
         )
 
-    def at(k: int | None, g: int | None) -> HeatBox:
-        if k is not None and g is not None:
-            cell = report.cells[k * len(groups) + g]
-            return patch(cell, cell.class_, cell.group)
-        if k is not None:
-            return patch(classes[k], classes[k].class_, {})
-        if g is not None:
-            return patch(groups[g], None, groups[g].group)
-        return HeatBox(
-            percent(overall), f"{report.overall.correct:,} of {report.overall.n:,}", shade(0)
-        )
-
-    grid = class_grid(
-        "Accuracy by class and group",
+    return class_grid(
+        f"Accuracy by class and {' and '.join(view.attributes) if view else 'group'}",
         [each.class_ for each in classes],
         [each.group for each in groups],
         at,
-        first=[divmod(index, len(groups)) for index in sorted(likely, key=likely.__getitem__)],
+        first=sorted((place for place, cell in cells.items() if cell.n), key=urgency),
         chosen_for="that are weakest",
+        most_classes=10 if view else 30,
     )
-    return grid + shade_key("worse than overall", "better", weak=TOO_FEW)
+
+
+def accuracy_key() -> Markup:
+    """Return the key to ``accuracy_map``'s colours."""
+    return shade_key("worse than overall", "better", weak=TOO_FEW)
 
 
 def cell_plot(report: Report, cells: list[Cell], panels: Panels) -> Markup:
@@ -99,10 +112,10 @@ def cell_plot(report: Report, cells: list[Cell], panels: Panels) -> Markup:
     )
 
 
-def gap_plot(report: Report) -> Markup:
-    """Return every gap beside what chance gives."""
-    rows = []
-    for name in in_reading_order(report.gaps):
+def gap_plot(report: Report) -> Markup | None:
+    """Return each gap beside what chance gives, but for those that a rule has its own value of."""
+    rows, ruled = [], {rule.metric for rule in report.decision.rules}
+    for name in in_reading_order(name for name in report.gaps if name not in ruled):
         gap, meaning = report.gaps[name], METRICS[name].meaning
         if gap.from_labels is not None:
             meaning += f" A perfect model would show {points(gap.from_labels)}."
@@ -110,6 +123,8 @@ def gap_plot(report: Report) -> Markup:
             meaning += f" Left out: {gap.unseen}."
         label = [tag("b", metric_title(name)), " ", tag("code", name)]
         rows.append(Interval(label, gap, mark=gap.noise, meaning=meaning))
+    if not rows:
+        return None
     mark = "what an even model would show on cells of these sizes"
     headers = ("Gap", "Points", "")
     return interval_plot("Gaps", rows, headers=headers, form=points, mark_name=mark, covers=(0.0,))

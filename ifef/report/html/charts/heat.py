@@ -69,6 +69,7 @@ def class_grid(
     *,
     first: Sequence[tuple[int, int]],
     chosen_for: str,
+    most_classes: int = _MOST_DOWN,
 ) -> Markup:
     """Return a heat map of classes by groups with its totals, turned so that it fits.
 
@@ -76,7 +77,9 @@ def class_grid(
     shows those of the cells in ``first``, and says that they are the ones ``chosen_for``.
     """
     turned = len(groups) > max(len(classes), 6)
-    limits = (_MOST_ACROSS, _MOST_DOWN) if turned else (_MOST_DOWN, _MOST_ACROSS)
+    limits = (
+        (min(most_classes, _MOST_ACROSS), _MOST_DOWN) if turned else (most_classes, _MOST_ACROSS)
+    )
     places: list[list[int | None]] = []
     cuts = []
     for side, (noun, size) in enumerate((("classes", len(classes)), ("groups", len(groups)))):

@@ -57,7 +57,7 @@ def curve_charts(report: Report) -> list[Markup]:
     """Return accuracy along each score, on one scale."""
     rates = [point.accuracy for curve in report.curves for point in curve.points]
     scale = [end for rate in rates for end in (rate.low, rate.high)]
-    meanings = _SCORES if report.run.model else {}
+    meanings = _SCORES if report.run.attribute_settings else {}
     return [_curve(each, meanings.get(each.score, each.score), scale) for each in report.curves]
 
 
