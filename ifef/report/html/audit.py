@@ -8,6 +8,7 @@ from ifef.core.evidence.evidence import Picture
 from ifef.report.html.charts import cells, explanations, scores
 from ifef.report.html.panels import Panels, pictures_that_fit
 from ifef.report.html.rendering import render
+from ifef.report.sections import sections
 from ifef.report.wording import audit, comparison
 
 
@@ -18,6 +19,7 @@ def render_audit(report: Report, pictures: Mapping[int, Picture]) -> str:
         report=report,
         pictures=pictures_that_fit(pictures, (example.row for example in report.examples)),
         panels=Panels(report),
+        sections=sections,
         wording=audit,
         compared=comparison,
         pattern_name=pattern_name,

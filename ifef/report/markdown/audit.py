@@ -4,6 +4,7 @@ from ifef.audit.cells.groups import cell_name, group_name
 from ifef.audit.report import Report
 from ifef.core.formatting import change, count, counted, listing, percent, rate
 from ifef.report.markdown.parts import SIGNS, bullet_list, escape, table
+from ifef.report.sections import sections
 from ifef.report.wording.audit import (
     NO_FINDINGS,
     all_warnings,
@@ -32,6 +33,7 @@ def render_summary(report: Report) -> str:
         "### Findings",
         bullet_list(findings, marker="1.", most=_MOST_FINDINGS) or NO_FINDINGS,
         *_titled("By attribute", _views(report)),
+        *(each.markdown(report) for each in sections("results", "causes", "details")),
         *_titled("Change from the baseline", _baseline(report)),
         *_titled("What to do next", bullet_list(report.next_steps)),
         *_titled("Warnings", bullet_list(all_warnings(report))),

@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from ifef.audit.report import Report
 from ifef.core.formatting import bounds, change, counted, listing, points, rate
 from ifef.core.remarks import lead_of
+from ifef.report.sections import sections
 from ifef.report.terminal.cells import cell_table, view_table
 from ifef.report.terminal.parts import (
     Block,
@@ -44,8 +45,10 @@ def render_audit(report: Report, *, folder: Path | None = None) -> RenderableTyp
         _brief(report, folder),
         _overview(report),
         _findings(report),
+        *(each.terminal(report) for each in sections("results", "causes")),
         view_table(report),
         cell_table(report),
+        *(each.terminal(report) for each in sections("details")),
         skipped_files(report.samples.skipped, noun="file" if report.run.model else "row"),
         remarks([" ".join(notes)] if notes else (), warnings),
         _rules(report),
