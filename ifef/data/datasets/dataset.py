@@ -70,6 +70,8 @@ class Dataset:
     """Levels are in text order, as Keras and torchvision number them, empty folders included."""
     class_order: tuple[str, ...] | None = None
     """The classes as the dataset itself numbers them, where it says."""
+    label_columns: Mapping[str, Categorical] = field(default_factory=dict)
+    """The columns that ``open_dataset`` was asked for in place of one label."""
     attributes: Mapping[str, Categorical] = field(default_factory=dict)
     scores: Mapping[str, Floats] = field(default_factory=dict)
     boxes: Floats | None = None
@@ -166,6 +168,7 @@ class Dataset:
             self,
             files=self.files[chosen],
             labels=self.labels.take(chosen),
+            label_columns={name: each.take(chosen) for name, each in self.label_columns.items()},
             attributes={name: column.take(chosen) for name, column in self.attributes.items()},
             scores={name: column[chosen] for name, column in self.scores.items()},
             boxes=None if self.boxes is None else self.boxes[chosen],

@@ -1,5 +1,6 @@
 """Opening a dataset: choosing its split, and passing it from reader to reader."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,15 +40,18 @@ def open_dataset(
     *,
     split: str = "test",
     labelled: bool = True,
+    label_columns: Sequence[str] | None = None,
 ) -> Dataset:
     """List a dataset's images with their labels and metadata. Nothing is decoded.
 
     ``location`` is a folder, a shard or an fsspec URL. Where it has splits, ``split`` is taken,
     and ``test`` stands for the best one that has labels. With ``labelled=False`` the whole folder
-    is taken, and an image with no label gets ``missing``.
+    is taken, and an image with no label gets ``missing``. With ``label_columns``, no one label is
+    sought: the dataset has those of these columns that exist, which must be one at least if any is
+    named.
     """
     wanted = () if not labelled else FOR_AUDITS if split == "test" else (split,)
-    dataset = open_split(tidy(location), spec, wanted)
+    dataset = open_split(tidy(location), spec, wanted, label_columns)
     if dataset.split is None or len(wanted) < 2:
         return dataset
     name, place = dataset.split.name, dataset.split.place
@@ -70,7 +74,9 @@ def open_dataset(
     return replace(dataset, notes=(note, *dataset.notes))
 
 
-def open_split(root: str, spec: DataSpec, wanted: tuple[str, ...]) -> Dataset:
+def open_split(
+    root: str, spec: DataSpec, wanted: tuple[str, ...], label_columns: Sequence[str] | None = None
+) -> Dataset:
     """Open the first of the splits ``wanted`` that is there and has labels."""
     spec = replace(spec, labels=spec.labels and _locate(spec.labels, root))
     folders = find_splits(root) if wanted or spec.where else {}
@@ -92,6 +98,7 @@ def open_split(root: str, spec: DataSpec, wanted: tuple[str, ...]) -> Dataset:
             location=location,
             root=root if folders else _root_of(root),
             wanted=wanted,
+            label_columns=label_columns,
             found=Listing([""]) if is_shard(location) else list_folder(location, deep=True),
             split=None if name is None else Split(name, location, (*folders,)),
         )
@@ -145,7 +152,7 @@ def _read_rows(scan: FolderScan, spec: DataSpec) -> Rows:
     if scan.members is None:
         scan.list_images()
     tables = table_files(scan.location, scan.root, scan.found, top_only=scan.has_classes)
-    if tables or spec.flags() or scan.packed_columns:
+    if tables or spec.flags() or scan.packed_columns or scan.label_columns:
         from ifef.data.datasets.labels.joining import join_labels
 
         rows = join_labels(scan, spec, tables)
@@ -153,5 +160,4 @@ def _read_rows(scan: FolderScan, spec: DataSpec) -> Rows:
             return rows
     files = np.array(scan.images, dtype=object)
     images = np.flatnonzero(scan.choose_by_path(scan.images))
-    labels = np.array([scan.folder_labels.get(file, "") for file in files[images]], dtype=object)
-    return Rows(images=images, files=files[images], labels=labels)
+    return Rows(images=images, files=files[images], labels=scan.folders_of(files[images]))

@@ -1,6 +1,6 @@
 """What is known of a folder while its files are sorted out, and the dataset that comes of it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -51,6 +51,8 @@ class FolderScan:
     wanted: tuple[str, ...]
     """The splits that would do, best first. Empty takes all, and needs no labels."""
     found: Listing
+    label_columns: Sequence[str] | None = None
+    """Columns that are asked for in place of one label."""
     split: Split | None = None
     has_split_column: bool = False
     images: list[str] = field(default_factory=list)
@@ -71,6 +73,11 @@ class FolderScan:
     hints: list[str] = field(default_factory=list)
 
     @property
+    def needs_labels(self) -> bool:
+        """Whether an image is of no use without its one label."""
+        return bool(self.wanted) and self.label_columns is None
+
+    @property
     def has_classes(self) -> bool:
         """Whether the folders alone would make a labelled dataset."""
         return len(set(self.folder_labels.values())) > 1
@@ -79,6 +86,10 @@ class FolderScan:
     def own_split(self) -> str | None:
         """The split that has been chosen, or that the location is named for."""
         return self.split.name if self.split else split_named(folder_name(self.location))
+
+    def folders_of(self, files: Texts) -> Texts:
+        """Return the class that each file's folder gives it. Empty where there is none."""
+        return np.array([self.folder_labels.get(file, "") for file in files], dtype=object)
 
     def choose(self, places: Mapping[str, str]) -> str | None:
         """Take the best split among those that a reader found, given a phrase for each."""
@@ -120,6 +131,8 @@ class FolderScan:
         if len(self.images) == len(lost):
             first = next((f" The first loss: {x}, {why}." for x, why in self.problems.items()), "")
             raise InputError(f"There are no images in {self.location}.{first}", _WAYS_TO_LABEL)
+        if self.label_columns is not None and not self.label_columns:
+            return
         self.folder_labels, self.empty_classes = class_folders(self.images, self.found)
         first, *inner = self.images[0].split("/")
         if not self.folder_labels and len(inner) > 1:
@@ -136,6 +149,7 @@ class Rows:
     labels: Texts
     """Empty where there is none."""
     class_order: tuple[str, ...] | None = None
+    label_columns: Mapping[str, Categorical] = field(default_factory=dict)
     attributes: Mapping[str, Categorical] = field(default_factory=dict)
     scores: Mapping[str, Floats] = field(default_factory=dict)
     boxes: Floats | None = None
@@ -154,10 +168,12 @@ def no_labels(scan: FolderScan) -> NoLabelsError:
 def assemble(scan: FolderScan, rows: Rows) -> Dataset:
     """Return the dataset. Every row is in it, or is skipped with the reason."""
     unlabelled = rows.labels == ""
-    if scan.wanted and unlabelled[rows.images >= 0].all():
+    if (scan.needs_labels and unlabelled[rows.images >= 0].all()) or (
+        scan.label_columns and not rows.label_columns
+    ):
         raise no_labels(scan)
     reasons = np.array([scan.problems.get(file, "") for file in rows.files], dtype=object)
-    if scan.wanted:
+    if scan.needs_labels:
         reasons[unlabelled & (reasons == "")] = "has no label, from its folder or from a table"
     reasons[rows.images < 0] = "listed in the metadata, but the file is not in the dataset's folder"
     # Files that are absent come first, and then the images in their own order.
@@ -186,13 +202,14 @@ def assemble(scan: FolderScan, rows: Rows) -> Dataset:
         )
         for row in lost
     )
-    slips = _slips(scan, names, set(labels), rows.files[kept]) if scan.wanted else []
+    slips = _slips(scan, names, set(labels), rows.files[kept]) if scan.needs_labels else []
     return Dataset(
         location=scan.location,
         split=scan.split,
         files=rows.files[kept],
         labels=Categorical(codes, tuple(names)),
         class_order=rows.class_order,
+        label_columns={name: column.take(kept) for name, column in rows.label_columns.items()},
         attributes={name: column.take(kept) for name, column in rows.attributes.items()},
         scores={name: column[kept] for name, column in rows.scores.items()},
         boxes=None if rows.boxes is None else rows.boxes[kept],

@@ -32,6 +32,8 @@ class Labels:
     columns: tuple[str, ...]
     note: str = ""
     order: tuple[str, ...] | None = None
+    guessed: bool = False
+    """Whether the column's heading only suggests a label, so that class folders may name it."""
 
 
 def read_labels(table: Table, column: str | None, folders: Texts | None) -> Labels | None:
@@ -80,11 +82,9 @@ def _by_other_heading(table: Table, folders: Texts | None) -> Labels | None:
     if not names:
         return None
     cells = [_cells(table, name) for name in names]
-    if folders is not None and all(_alike(each, folders) for each in cells):
-        return Labels(folders, tuple(names))
-    if not all(_alike(each, cells[0]) for each in cells):
+    if not all(are_alike(each, cells[0]) for each in cells):
         raise _two_readings(table, names)
-    return Labels(cells[0], tuple(names), f"The labels are the column {names[0]!r}.")
+    return Labels(cells[0], tuple(names), f"The labels are the column {names[0]!r}.", guessed=True)
 
 
 def _one_column_a_class(table: Table, folders: Texts | None) -> Labels | None:
@@ -126,10 +126,18 @@ _READERS: tuple[Callable[[Table, Texts | None], Labels | None], ...] = (
 )
 
 
-def _alike(first: Texts, second: Texts) -> bool:
+def are_alike(first: Texts, second: Texts) -> bool:
     """Whether two columns are the same classes under other names."""
     pairs = {pair for pair in zip(first, second, strict=True) if all(pair)}
     return len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
+
+
+def numbered_order(numbers: Texts, names: Texts) -> tuple[str, ...] | None:
+    """Return the names in the order of the numbers that stand for them, if they are numbers."""
+    pairs = {pair for pair in zip(numbers, names, strict=True) if all(pair)}
+    if not all(number.isdecimal() for number, _ in pairs):
+        return None
+    return tuple(name for _, name in sorted(pairs, key=lambda pair: int(pair[0])))
 
 
 def _two_readings(table: Table, choices: list[str]) -> InputError:

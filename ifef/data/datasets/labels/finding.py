@@ -59,7 +59,9 @@ def find_table(scan: FolderScan, spec: DataSpec, files: dict[str, str]) -> Label
     partitions = {x: place for x, place in files.items() if _PARTITION.fullmatch(folder_name(x))}
     chosen: LabelTable | None
     if spec.labels is not None:
-        chosen = _required(scan, _match(index, _read(str(spec.labels)), spec, "", is_list=True))
+        chosen = _required(
+            scan, _match(index, read_table_at(str(spec.labels)), spec, "", is_list=True)
+        )
     else:
         chosen = _unnamed(scan, index, spec, {x: files[x] for x in files if x not in partitions})
     for place in partitions.values():
@@ -74,7 +76,7 @@ def _with_partition(
     if chosen and chosen.table.find("split"):
         return chosen
     try:
-        listed = _required(scan, _match(index, _read(place), DataSpec(), "", is_list=False))
+        listed = _required(scan, _match(index, read_table_at(place), DataSpec(), "", is_list=False))
     except InputError:
         return chosen
     others = [x for x in listed.table.names if x not in (listed.file_column, *listed.table.unnamed)]
@@ -138,7 +140,9 @@ def _metadata(
     for path, folder in zip(paths, folders, strict=True):
         if len(named) == len(scan.images):
             break
-        part = _required(scan, _match(index, _read(files[path]), spec, folder, is_list=False))
+        part = _required(
+            scan, _match(index, read_table_at(files[path]), spec, folder, is_list=False)
+        )
         # The table nearest to the top decides for an image.
         fresh = [row for row, rows in enumerate(part.found) if not rows or rows[0] not in named]
         named |= {rows[0] for rows in part.found if rows}
@@ -182,7 +186,7 @@ def _candidate(
         raise NoLabelsError()
     if _NO_LABELS.search(folder_name(path)):
         raise NoLabelsError("By its name, it holds no labels.")
-    table, folder = _read(place), posixpath.dirname(path)
+    table, folder = read_table_at(place), posixpath.dirname(path)
     reading = _required(scan, _match(index, table, spec, folder, is_list=split is not None))
     if _is_metadata(path):
         return reading
@@ -208,7 +212,7 @@ def _choose(scan: FolderScan, spec: DataSpec, readings: dict[str, LabelTable]) -
     if places and scan.wanted and set(places) != {split_named(folder_name(scan.location))}:
         taken = scan.choose(places)
         fitting = [path for path in fitting if splits[path] == taken] or fitting
-    fitting = [x for x in fitting if has_labels(readings[x].table, spec.label_column)] or fitting
+    fitting = [x for x in fitting if _gives_labels(scan, spec, readings[x].table)] or fitting
     if len(fitting) == 1:
         return readings[fitting[0]]
     if not scan.wanted or (scan.has_classes and not spec.flags()):
@@ -218,6 +222,12 @@ def _choose(scan: FolderScan, spec: DataSpec, readings: dict[str, LabelTable]) -
         f"{counted(len(fitting), 'table')} name the images in {scan.location}: {listing(tables)}.",
         f"Choose one, as in --labels {readings[fitting[0]].table.source}.",
     )
+
+
+def _gives_labels(scan: FolderScan, spec: DataSpec, table: Table) -> bool:
+    if scan.label_columns is None:
+        return has_labels(table, spec.label_column)
+    return any(map(table.find, scan.label_columns))
 
 
 def _tell_of_unread(
@@ -253,7 +263,8 @@ def _tell_of_unread(
         scan.warnings.append(Remark(told(likely), remedy))
 
 
-def _read(place: str) -> Table:
+def read_table_at(place: str) -> Table:
+    """Read a label table from a path or a URL."""
     expect = (*FILE_COLUMNS, *LABEL_COLUMNS)
     if not is_url(place):
         return read_table(place, expect=expect)

@@ -11,7 +11,15 @@ from ifef.core.evidence.predictions import AUDIT_COLUMNS
 from ifef.core.formatting import counted, listing
 from ifef.core.remarks import Remark
 from ifef.data.attributes.measure import attribute_names
-from ifef.data.datasets.labels.columns import LABEL_COLUMNS, Labels, read_labels, tidy_labels
+from ifef.data.datasets.labels.cells import read_label_columns
+from ifef.data.datasets.labels.columns import (
+    LABEL_COLUMNS,
+    Labels,
+    are_alike,
+    numbered_order,
+    read_labels,
+    tidy_labels,
+)
 from ifef.data.datasets.labels.finding import LabelTable, find_table
 from ifef.data.datasets.labels.names import read_names
 from ifef.data.datasets.labels.regions import (
@@ -56,13 +64,13 @@ def join_labels(scan: FolderScan, spec: DataSpec, files: dict[str, str]) -> Rows
     masks = source and find_masks(scan, source.table, source.folder)
     if source and masks:
         source = _without_masks(scan, source, set(masks[1]))
-    joined = _join(scan, spec, source)
-    if joined is None:
+    whole = _join(scan, spec, source)
+    if whole is None:
         return None
-    joined = _once_each(scan, source, _chosen(scan, spec, source, joined))
+    joined = _once_each(scan, source, _chosen(scan, spec, source, whole))
     table = joined.table
     scan.notes += table.notes
-    labels, read = _labels(scan, spec, source, joined)
+    labels, read = _labels(scan, spec, source, joined, whole)
     used = {*table.unnamed, *box_columns(table), *(read.columns if read else ())}
     used |= {source.file_column, mask_column(table) or ""} if source else set()
     order = None if read is None else scan.class_orders.get(read.columns[0], read.order)
@@ -71,6 +79,7 @@ def join_labels(scan: FolderScan, spec: DataSpec, files: dict[str, str]) -> Rows
         files=joined.files,
         labels=labels,
         class_order=order,
+        label_columns=read_label_columns(table, scan.label_columns or ()),
         boxes=read_boxes(table),
     )
     if masks:
@@ -111,9 +120,9 @@ def _join(scan: FolderScan, spec: DataSpec, source: LabelTable | None) -> _Joine
     if scan.packed_columns is not None:
         table = beside(table, spread(scan.packed_columns, images))
     asked = [*spec.where, *filter(None, [spec.label_column])]
-    for name in asked:
+    for name in (*asked, *(scan.label_columns or ())):
         if name.lower() in (_FOLDER, *LABEL_COLUMNS) and scan.folder_labels:
-            folders = as_table({name: [scan.folder_labels.get(file, "") for file in files]})
+            folders = as_table({name: scan.folders_of(files)})
             table = beside(table, replace(folders, source=scan.location))
     if table is None and (spec.file_column or {name.lower() for name in asked} - {"split"}):
         raise InputError(
@@ -226,18 +235,25 @@ def _once_each(scan: FolderScan, source: LabelTable | None, joined: _Joined) -> 
 
 
 def _labels(
-    scan: FolderScan, spec: DataSpec, source: LabelTable | None, joined: _Joined
+    scan: FolderScan, spec: DataSpec, source: LabelTable | None, joined: _Joined, whole: _Joined
 ) -> tuple[Texts, Labels | None]:
     """The table's label wins. A folder is a label only if folders and table mostly agree."""
     table, files = joined.table, joined.files
-    folders = np.array([scan.folder_labels.get(file, "") for file in files], dtype=object)
+    folders = scan.folders_of(files)
+    labels, read = folders, None
     try:
-        read = read_labels(table, spec.label_column, folders if scan.has_classes else None)
+        if scan.label_columns is None:
+            read = read_labels(table, spec.label_column, folders if scan.has_classes else None)
+        else:
+            labels, scan.empty_classes = np.full(len(files), "", dtype=object), []
     except InputError:
         if scan.wanted:
             raise
-        read = None
-    labels = folders
+    if read and read.guessed and scan.has_classes:
+        # Judged on the rows of every split, so that all splits get the same names.
+        cells, names = whole.table.texts(read.columns[0]), scan.folders_of(whole.files)
+        if are_alike(cells, names):
+            read = Labels(folders, read.columns, order=numbered_order(cells, names))
     if read is None:
         scan.hints.insert(
             0,
