@@ -1,11 +1,13 @@
 """What a detector's audit measured besides its table of objects."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from ifef.core.arrays import Bools, Floats, Ints
+from ifef.core.evidence.columns import cut_at
 from ifef.core.evidence.predictions import Predictions
 
 MIN_SCORE, IOU = 0.25, 0.5
@@ -95,3 +97,22 @@ class Detections:
         """The boxes that reach the rule's score and match nothing."""
         sure = self.detected.reach(self.rule.min_score)
         return self.detected.take((self.outcomes == FALSE_ALARM) & sure)
+
+    def false_alarm_counts(self, class_: int | None = None) -> Ints:
+        """Return each photo's false alarms, of one class or of all."""
+        boxes = self.false_alarms
+        photos = boxes.photos if class_ is None else boxes.photos[boxes.classes == class_]
+        return np.bincount(photos, minlength=len(self.photos))
+
+    def photos_by(self, table: Predictions, by: Sequence[str]) -> Predictions:
+        """Return the photos with just those of the attributes ``by`` that describe a whole photo.
+
+        Numbers are cut where ``table`` cuts them, so that groups of photos and of objects agree.
+        """
+        photos, columns = self.photos, {}
+        for name in by:
+            if name in photos.attributes:
+                columns[name] = photos.attributes[name]
+            elif name in photos.scores:
+                columns[name] = cut_at(photos.scores[name], table.attribute(name).edges or ())
+        return replace(photos, attributes=columns, scores={}, cuts={})
