@@ -56,6 +56,8 @@ class ModelOnDataset:
     """The class that each of the dataset's own labels stands for."""
     preprocess_source: str
     class_source: str
+    searched: bool = False
+    """Whether the recipe was found by trial, and not stated."""
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()

@@ -93,7 +93,7 @@ def open_model_on_dataset(
         best = outcome.best
         if recipe is None:
             found = f"found by trial on {counted(len(best.y_true), 'image')}"
-            subject = replace(subject, preprocess_source=found)
+            subject = replace(subject, preprocess_source=found, searched=True)
             notes = (
                 f"The recipe {best.recipe.name} fits best of the {len(recipes)} tried. It made the "
                 f"labels of {counted(len(best.y_true), 'image')} likeliest. To skip this search, "

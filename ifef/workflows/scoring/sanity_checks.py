@@ -77,7 +77,7 @@ def _wrong_order(subject: ModelOnDataset, reordering: Reordering, images: int) -
 def _near_chance(subject: ModelOnDataset, finding: str) -> InputError:
     """Name the cause, trying the other recipes if a stated one may be it."""
     classifier, options = subject.classifier, subject.options
-    if not subject.preprocess_source.startswith("found"):
+    if not subject.searched:
         labels = {name: code for code, name in enumerate(classifier.classes)}
         matching = Matching(classifier.classes, classifier.targets, labels, subject.class_source)
         sized = [
