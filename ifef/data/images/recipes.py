@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from types import GenericAlias
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import cv2
 import numpy as np
@@ -19,7 +19,9 @@ from ifef.data.images.resize import FILTERS, scale
 from ifef.data.limits import MAX_INPUT_SIDE
 from ifef.data.text import parse_json, read_text
 
-FORMAT = 1
+FORMAT = 2
+"""Written only for a recipe that format 1 cannot hold."""
+Colour: TypeAlias = int | tuple[int, ...]
 # Past this many times the input's area, a photo is a sliver, and is cropped before the resize.
 _SLIVER = 64
 
@@ -36,10 +38,17 @@ class Recipe:
     geometry: str = "stretch"
     """``stretch`` ignores the aspect ratio, ``crop`` fills the input, ``pad`` fits inside it."""
     crop_fraction: float = 1.0
-    """The photo is resized for an input of ``size / crop_fraction``, and its centre is kept."""
+    """The photo is resized for an input of ``size / crop_fraction``, and its centre is kept.
+
+    Above 1, that leaves a border.
+    """
     filter: str = "bilinear"
     """One of Pillow's antialiased filters, or one of OpenCV's, such as ``opencv-linear``."""
-    pad_value: int = 0
+    pad_value: Colour = 0
+    """A grey, or red, green and blue."""
+    rounding: str = "torchvision"
+    """Whose way with half a pixel. ``transformers`` rounds the crop's offset down, not to the
+    nearest. ``timm`` rounds the resized photo's free side to the nearest, not down."""
     scale: float = 1 / 255
     mean: tuple[float, ...] = (0.0, 0.0, 0.0)
     """Of red, green and blue, whatever the channel order. So is ``std``."""
@@ -93,7 +102,11 @@ class Recipe:
 
     def to_plain(self) -> dict[str, Any]:
         """Return the content of ``preprocess.json``."""
-        return {"format": FORMAT, **to_plain(self)}
+        plain = to_plain(self)
+        if self.rounding == Recipe.rounding:
+            del plain["rounding"]
+        is_new = "rounding" in plain or self.crop_fraction > 1 or isinstance(self.pad_value, tuple)
+        return {"format": FORMAT if is_new else 1, **plain}
 
     @classmethod
     def from_plain(cls, plain: Any, *, source: object = "The recipe") -> "Recipe":
@@ -144,24 +157,41 @@ class Recipe:
         return np.ascontiguousarray(chosen, dtype=np.float32)
 
     def _fit(
-        self, image: Pixels, size: tuple[int, int], filter_: str, pad: int, simd: bool = False
+        self, image: Pixels, size: tuple[int, int], filter_: str, pad: Colour, simd: bool = False
     ) -> Pixels:
         height, width = self._scaled_size((image.shape[0], image.shape[1]), size)
         if height * width > _SLIVER * size[0] * size[1] and self.geometry == "crop":
             keep = 4 * min(image.shape[:2]) * math.ceil(max(size) / min(size))
             if max(image.shape[:2]) > keep:
                 kept = (min(image.shape[0], keep), min(image.shape[1], keep))
-                return self._fit(_centre(image, kept, pad), size, filter_, pad, simd)
-        return _centre(scale(image, (height, width), filter_, simd=simd), size, pad)
+                return self._fit(self._centre(image, kept, pad), size, filter_, pad, simd)
+        return self._centre(scale(image, (height, width), filter_, simd=simd), size, pad)
 
     def _scaled_size(self, photo: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
         # Rounding down matches torchvision and timm. The margin keeps 224 / (224 / 232) at 232.
         height, width = (int(side / self.crop_fraction + 1e-6) for side in size)
         if self.geometry == "stretch":
             return height, width
+        whole = round if self.rounding == "timm" else math.floor
         if (height * photo[1] >= width * photo[0]) == (self.geometry == "crop"):
-            return height, max(1, height * photo[1] // photo[0])
-        return max(1, width * photo[0] // photo[1]), width
+            return height, max(1, whole(height * photo[1] / photo[0]))
+        return max(1, whole(width * photo[0] / photo[1])), width
+
+    def _centre(self, image: Pixels, size: tuple[int, int], pad: Colour) -> Pixels:
+        """Crop or pad to ``size``."""
+        top, left = (self._offset(image.shape[axis] - size[axis]) for axis in (0, 1))
+        kept = image[max(top, 0) :, max(left, 0) :][: size[0], : size[1]]
+        if kept.shape[:2] == size:
+            return np.ascontiguousarray(kept)
+        canvas = np.full((*size, *image.shape[2:]), pad, dtype=np.uint8)
+        canvas[max(-top, 0) :, max(-left, 0) :][: kept.shape[0], : kept.shape[1]] = kept
+        return canvas
+
+    def _offset(self, excess: int) -> int:
+        """Return where the input starts along a side of the resized photo: below 0 if it pads."""
+        if self.rounding == "transformers":
+            return excess // 2
+        return round(excess / 2) if excess >= 0 else -(-excess // 2)
 
 
 @cache
@@ -184,31 +214,20 @@ def _rules() -> dict[str, tuple[Any, str]]:
         return Annotated[Literal[names], tidy], f"one of {listing(names, most=12)}"
 
     colours = "one number, or three for red, green and blue"
-    side = number(int, gt=0, le=MAX_INPUT_SIDE)
+    level, side = number(int, ge=0, le=255), number(int, gt=0, le=MAX_INPUT_SIDE)
     return {
         "name": (str, "text"),
         "geometry": choice("stretch", "crop", "pad"),
-        "crop_fraction": (number(float, ge=0.1, le=1), "a number from 0.1 to 1"),
+        "crop_fraction": (number(float, ge=0.1, le=2), "a number from 0.1 to 2"),
         "filter": choice(*FILTERS),
-        "pad_value": (number(int, ge=0, le=255), "a whole number from 0 to 255"),
+        "pad_value": (level | several(level, 3), f"whole, from 0 to 255: {colours}"),
+        "rounding": choice("torchvision", "transformers", "timm"),
         "scale": (number(float, gt=0, lt=255), "what pixels are multiplied by, such as 0.00392157"),
         "mean": (several(number(float, gt=-1e9, lt=1e9), 3), colours),
         "std": (several(number(float, ge=1e-9, lt=1e9), 3), f"above 0: {colours}"),
         "channel_order": choice("rgb", "bgr"),
         "size": (several(side, 2) | None, f"[height, width], up to {MAX_INPUT_SIDE}"),
     }
-
-
-def _centre(image: Pixels, size: tuple[int, int], pad: int) -> Pixels:
-    """Crop or pad about the centre, rounding the offset as torchvision does."""
-    top, left = (max(0, round((image.shape[axis] - size[axis]) / 2)) for axis in (0, 1))
-    kept = image[top : top + size[0], left : left + size[1]]
-    if kept.shape[:2] == size:
-        return np.ascontiguousarray(kept)
-    canvas = np.full((*size, *image.shape[2:]), pad, dtype=np.uint8)
-    top, left = ((size[axis] - kept.shape[axis]) // 2 for axis in (0, 1))
-    canvas[top : top + kept.shape[0], left : left + kept.shape[1]] = kept
-    return canvas
 
 
 PRESETS: Mapping[str, Recipe] = {
@@ -236,11 +255,31 @@ PRESETS: Mapping[str, Recipe] = {
 }
 
 
+def other_geometry(recipe: Recipe) -> Recipe:
+    """Return a recipe that stretches as one that crops the centre, and the reverse.
+
+    >>> other_geometry(PRESETS["imagenet"].swapped()).name
+    'imagenet-stretch-bgr'
+    """
+    geometry, fraction = ("crop", 0.875) if recipe.geometry == "stretch" else ("stretch", 1.0)
+    preset, *words = recipe.name.split("-")
+    words = words[1:] if recipe.geometry in words else [geometry, *words]
+    return replace(
+        recipe, name="-".join([preset, *words]), geometry=geometry, crop_fraction=fraction
+    )
+
+
+def named_recipes() -> dict[str, Recipe]:
+    """Return the presets, each also in the other geometry and the other channel order."""
+    recipes = [*PRESETS.values(), *map(other_geometry, PRESETS.values())]
+    return {each.name: each for recipe in recipes for each in (recipe, recipe.swapped())}
+
+
 def load_recipe(name_or_path: str | Path | Recipe) -> Recipe:
-    """Return a preset, one in the other channel order (``unit-bgr``), or a file's recipe."""
+    """Return a preset, a variant of one such as ``unit-crop-bgr``, or a file's recipe."""
     if isinstance(name_or_path, Recipe):
         return name_or_path
-    named = {**PRESETS, **{each.swapped().name: each.swapped() for each in PRESETS.values()}}
+    named = named_recipes()
     name = str(name_or_path).strip().lower()
     if isinstance(name_or_path, str) and name in named:
         return named[name]

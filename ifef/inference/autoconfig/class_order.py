@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ BACKGROUND = "background"
 _INDEX = re.compile(r"[0-9]{1,9}")
 _RANGE = re.compile(r"([0-9]{1,9}) *- *([0-9]{1,9})")
 _REST = "*"
+_SLICE_HINT = " If only some of the scores are these classes, name them, as in --output '[0:2]'."
 _IMAGENET_COUNTS = (imagenet.COUNT, imagenet.COUNT + 1)
 
 
@@ -29,6 +30,8 @@ class Names:
     names: tuple[str, ...]
     source: str
     """Where they come from, as a phrase: "given by --classes"."""
+    first: int = 0
+    """The number by which a label picks the first output."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +61,12 @@ def find_matchings(
     """
     if names is not None:
         orders = _with_background(names, count, model)
+        if class_map is None and not any(map(_INDEX.fullmatch, names.names)):
+            orders = [
+                replace(order, first=first, source=order.source + ", with labels from 1" * first)
+                for first in _first_numbers(labels, count) or [0]
+                for order in orders
+            ]
     elif class_map is not None:
         orders = _imagenet_orders(count) or [_numbered(count)]
     else:
@@ -81,7 +90,8 @@ def _with_background(given: Names, count: int, model: object) -> list[Names]:
     raise InputError(
         f"{model} scores {count:,} classes, but {counted(len(given.names), 'name')} "
         f"{'is' if len(given.names) == 1 else 'are'} {given.source}: {listing(given.names)}.",
-        "Give --classes one name for each class, in the order of the model's outputs.",
+        "Give --classes one name for each class, in the order of the model's outputs."
+        + (_SLICE_HINT if len(given.names) < count else ""),
     )
 
 
@@ -91,8 +101,16 @@ def _imagenet_orders(count: int) -> list[Names]:
     return _with_background(Names(imagenet.short_names(), "taken to be ImageNet's"), count, "")
 
 
-def _numbered(count: int) -> Names:
-    return Names(tuple(map(str, range(count))), "taken from the labels, as output numbers")
+def _numbered(count: int, first: int = 0) -> Names:
+    source = "taken from the labels, as output numbers" + " from 1" * first
+    return Names(tuple(map(str, range(first, first + count))), source)
+
+
+def _first_numbers(labels: Sequence[str], count: int) -> list[int]:
+    """Return which of 0 and 1 the labels could be counting ``count`` outputs from."""
+    if not all(map(_INDEX.fullmatch, labels)):
+        return []
+    return [n for n in (0, 1) if all(n <= int(label) < n + count for label in labels)]
 
 
 def _guessed_orders(
@@ -117,6 +135,13 @@ def _guessed_orders(
                 orders += _with_background(
                     Names(tuple(sorted(names, key=key)), source), count, model
                 )
+    if len(labels) < count:
+        for first in _first_numbers(labels, count):
+            orders.append(numbered := _numbered(count, first))
+            # Trained on folders with these names, a model has 10 before 2.
+            if count not in _IMAGENET_COUNTS:
+                source = f"{numbered.source} in text order"
+                orders.append(Names(tuple(sorted(numbered.names)), source))
     if orders:
         return orders
     problem = (
@@ -124,6 +149,8 @@ def _guessed_orders(
         f"{counted(len(labels), 'class', 'classes')}: {listing(labels)}."
     )
     remedy = "Give --classes the name of every output, in order."
+    if len(labels) < count and count not in _IMAGENET_COUNTS:
+        remedy += _SLICE_HINT
     if count in _IMAGENET_COUNTS:
         unknown = [label for label in labels if imagenet.find_class(label) is None]
         problem += f"\nNo single ImageNet class is called {listing(unknown)}."
@@ -134,10 +161,10 @@ def _guessed_orders(
 class _Finder:
     """Finds an output by its name, by another name of its ImageNet class, or by its number."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], first: int) -> None:
         self._index = NameIndex(names)
-        self._numbers = 0 if any(_INDEX.fullmatch(name) for name in names) else len(names)
         self._by_value = {int(name): at for at, name in enumerate(names) if _INDEX.fullmatch(name)}
+        self._by_value = self._by_value or {first + at: at for at in range(len(names))}
         self._imagenet: dict[int | None, int] = {}
         if len(names) in _IMAGENET_COUNTS:
             self._imagenet = {imagenet.find_class(name): at for at, name in enumerate(names)}
@@ -154,7 +181,7 @@ class _Finder:
         if (found := self._index.find(name)) is not None:
             return found
         if _INDEX.fullmatch(name):
-            return int(name) if int(name) < self._numbers else self._by_value.get(int(name))
+            return self._by_value.get(int(name))
         return self._imagenet.get(imagenet.find_class(name)) if self._imagenet else None
 
 
@@ -162,7 +189,7 @@ def _match(
     labels: Sequence[str], order: Names, class_map: Mapping[str, str] | None, model: object
 ) -> Matching:
     names, source = _distinct(order.names), order.source
-    finder = _Finder(names)
+    finder = _Finder(names, order.first)
     renamed = {} if class_map is None else _apply(class_map, names, finder, model)
     merged = [renamed.get(output, name) for output, name in enumerate(names)]
     classes = list(dict.fromkeys(merged))

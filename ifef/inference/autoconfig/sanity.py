@@ -20,6 +20,8 @@ class Skill:
 
     accuracy: float
     chance: float
+    stray: tuple[int, float] = (0, 0.0)
+    """Of the classes that have no images, the one predicted most, and its share of predictions."""
 
     @property
     def is_near_chance(self) -> bool:
@@ -34,7 +36,9 @@ def measure_skill(y_true: Ints, y_pred: Ints, classes: int) -> Skill:
     predicted = np.bincount(y_pred[y_pred >= 0], minlength=classes) / len(y_true)
     # Shuffling the labels of a single class changes nothing, so chance is then a blind guess.
     chance = float(true @ predicted) if true.max() < 1 else 1 / max(classes, 2)
-    return Skill(float(np.mean(y_true == y_pred)), chance)
+    strays = predicted * (true == 0)
+    stray = int(strays.argmax()), float(strays.max())
+    return Skill(float(np.mean(y_true == y_pred)), chance, stray)
 
 
 @dataclass(frozen=True)

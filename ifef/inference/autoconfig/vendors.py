@@ -5,8 +5,11 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ifef.core.errors import InputError
 from ifef.data.classes.lists import read_classes
@@ -109,8 +112,8 @@ def _in_order(names: Any) -> tuple[str, ...]:
 
 
 def _ultralytics(properties: Mapping[str, str]) -> Recipe:
-    size = json.loads(properties.get("imgsz", "null"))
-    return Recipe.checked(name="ultralytics", geometry="crop", size=size)
+    recipe = Recipe.checked(name="ultralytics", size=json.loads(properties.get("imgsz", "null")))
+    return recipe if len(set(recipe.size or ())) > 1 else replace(recipe, geometry="crop")
 
 
 def _custom_vision_properties(model: Model) -> dict[str, str]:
@@ -142,8 +145,6 @@ def _custom_vision(properties: Mapping[str, str]) -> Recipe:
 
 def _transformers(config: Mapping[str, Any]) -> Recipe:
     """Follow the image processors of the transformers library."""
-    if config.get("rescale_offset") or config.get("include_top"):
-        raise InputError("it normalises twice, which a recipe's keys would have to spell out.")
     kind = str(config.get("image_processor_type") or config.get("feature_extractor_type"))
     side, size = _sizes(
         config["size"], square=not re.match("ConvNe|CLIP|Bit|Mobile|Pool|Lev", kind)
@@ -158,15 +159,25 @@ def _transformers(config: Mapping[str, Any]) -> Recipe:
     elif config.get("do_center_crop") and "crop_size" in config:
         cropped = _sizes(config["crop_size"], square=True)[1]
         fraction, size = cropped[0] / size[0], cropped
-    normalised = config.get("do_normalize", "image_mean" in config)
+    is_efficientnet = kind.startswith("EfficientNet")
+    rescaled, normalised = (
+        config.get("do_rescale", True),
+        config.get("do_normalize", "image_mean" in config),
+    )
+    mean, std = (config["image_mean"], config["image_std"]) if normalised else (0.0, 1.0)
+    if rescaled and config.get("rescale_offset"):
+        mean = np.add(mean, 1).tolist()
+    if config.get("include_top", is_efficientnet):
+        std = np.multiply(std, config["image_std"]).tolist()
     return Recipe.checked(
         name="transformers",
         geometry=geometry,
         crop_fraction=fraction,
-        filter=_PILLOW_FILTERS[config.get("resample", 2)],
-        scale=config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1.0,
-        mean=config["image_mean"] if normalised else (0.0,),
-        std=config["image_std"] if normalised else (1.0,),
+        filter=_PILLOW_FILTERS[config.get("resample", 0 if is_efficientnet else 2)],
+        rounding="transformers" if geometry == "crop" or fraction != 1 else Recipe.rounding,
+        scale=config.get("rescale_factor", 1 / 255) if rescaled else 1.0,
+        mean=mean,
+        std=std,
         channel_order="bgr"
         if config.get("do_flip_channel_order", config.get("do_flip_channels"))
         else "rgb",
@@ -189,12 +200,18 @@ def _timm(config: Mapping[str, Any]) -> Recipe | None:
     settings = config.get("pretrained_cfg")
     if not settings:
         return None
+    geometry = {"squash": "stretch", "border": "pad"}.get(settings.get("crop_mode"), "crop")
+    height, width = settings["input_size"][1:]
+    # Only these two go through timm's own resize. The others use torchvision's.
+    own_resize = geometry == "pad" or (geometry == "crop" and height != width)
     return Recipe.checked(
         name="timm",
-        geometry="stretch" if settings.get("crop_mode") == "squash" else "crop",
-        crop_fraction=min(1.0, settings.get("crop_pct", 0.875)),
+        geometry=geometry,
+        crop_fraction=settings.get("crop_pct") or 0.875,
+        pad_value=[round(255 * each) for each in settings["mean"]] if geometry == "pad" else 0,
+        rounding="timm" if own_resize else Recipe.rounding,
         filter=settings.get("interpolation", "bicubic"),
         mean=settings["mean"],
         std=settings["std"],
-        size=settings["input_size"][1:],
+        size=(height, width),
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from ifef.core.errors import InputError
 from ifef.core.storage.records import check_format, from_plain, to_plain
-from ifef.data.images.recipes import PRESETS, Recipe
+from ifef.data.images.recipes import PRESETS, Recipe, named_recipes
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -96,8 +96,8 @@ def _recipe(stored: dict[str, Any] | str | None, source: str) -> Recipe | None:
         return None
     if isinstance(stored, dict):
         return Recipe.from_plain(stored, source=source)
-    if stored not in PRESETS:
+    if stored not in named_recipes():
         raise InputError(
             f"{source} names the recipe {stored!r}.", f"Choose from: {', '.join(PRESETS)}."
         )
-    return PRESETS[stored]
+    return named_recipes()[stored]

@@ -123,11 +123,18 @@ def _stated_recipe(model: Model, options: ModelOptions) -> tuple[Recipe | None, 
 def _stated_names(classifier: Classifier, options: ModelOptions) -> Names | None:
     if options.classes is not None:
         return Names(read_classes(options.classes), "given by --classes")
-    keys = classifier.output.keys
+    keys = classifier.output.keys[classifier.output.columns]
     # Keys that only number the outputs say no more than their order does.
-    if len(keys) > 1 and keys != tuple(map(str, range(len(keys)))):
+    if (
+        len(keys) > 1
+        and keys != tuple(map(str, range(classifier.output.width)))[classifier.output.columns]
+    ):
         return Names(keys, "read from the keys of the model's output")
-    return declared_names(classifier.model)
+    names = declared_names(classifier.model)
+    # An exporter names all the values, and ifef's own builds those of the slice.
+    if names is not None and len(names.names) == classifier.output.width > 1:
+        return replace(names, names=names.names[classifier.output.columns])
+    return names
 
 
 def relabelled(dataset: Dataset, matching: Matching) -> Dataset:
@@ -158,9 +165,17 @@ def _assumptions(subject: ModelOnDataset, *, guessed_order: bool) -> tuple[str, 
             "The model takes any size, and gets {} x {} pixels. To change that, set size in a "
             "--preprocess file.".format(*classifier.size)
         )
-    if len(classifier.model.outputs) > 1 and subject.options.output is None:
+    if image.flat is not None:
+        notes.append(
+            "The model takes a flat vector, and gets {} x {} pixels, row by row.".format(
+                *classifier.size
+            )
+        )
+    if classifier.output.name in classifier.model.unsorted.values():
+        notes.append("The model ends by sorting its scores, so they are read before its TopK.")
+    elif len(classifier.model.outputs) > 1 and subject.options.output is None:
         notes.append(f"The scores come from the output {classifier.output.name!r}.")
-    if classifier.output.kind == "sigmoids" and classifier.output.width > 1:
+    if classifier.output.kind == "sigmoids" and not classifier.output.is_single:
         notes.append("The model gives each class its own sigmoid. They are scaled to sum to 1.")
     here = classifier.provider == "cpu" and subject.options.run.ray in (None, "local")
     if here and may_saturate(classifier.model.outline):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ifef.core.errors import InputError
 from ifef.core.formatting import counted, listing, percent
+from ifef.core.remarks import Remark
 from ifef.inference.autoconfig.class_order import Matching
 from ifef.inference.autoconfig.recipe_search import (
     SearchResult,
@@ -12,6 +13,8 @@ from ifef.inference.autoconfig.recipe_search import (
 )
 from ifef.inference.autoconfig.sanity import FEWEST_IMAGES, Reordering, Skill
 from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions, search_recipes
+
+_STRAY_SHARE = 0.2
 
 
 def check_predictions(
@@ -22,15 +25,31 @@ def check_predictions(
     if options.check_sanity and reordering.is_proven:
         raise _wrong_order(subject, reordering, images)
     if not skill.is_near_chance:
-        return ()
+        return _stray_warnings(subject, skill)
     finding = (
         f"{subject.classifier.model.path} is near chance: {percent(skill.accuracy)} of "
         f"{counted(images, 'image')} right, where guessing gives {percent(skill.chance)}."
     )
     insisted = options.preprocess is not None and options.classes is not None
     if insisted or not options.check_sanity or images < FEWEST_IMAGES:
-        return (f"{finding} Check the recipe, the class order and the labels.",)
+        warning = Remark(finding, "Check the recipe, the class order and the labels.")
+        return (warning, *_stray_warnings(subject, skill))
     raise _near_chance(subject, finding)
+
+
+def _stray_warnings(subject: ModelOnDataset, skill: Skill) -> tuple[str, ...]:
+    """Warn of a value beside the class scores, such as an age, that was taken for one of them."""
+    code, share = skill.stray
+    if share < _STRAY_SHARE or subject.options.class_map is not None:
+        return ()
+    return (
+        Remark(
+            f"{percent(share)} of the predictions are {subject.classifier.classes[code]}, which "
+            "has no images.",
+            "If that output is not a class, name the ones that are, as in --output "
+            f"'{subject.classifier.output.name}[0:2]'.",
+        ),
+    )
 
 
 def ambiguity_warnings(outcome: SearchResult, options: ModelOptions) -> tuple[str, ...]:
@@ -99,6 +118,7 @@ def _near_chance(subject: ModelOnDataset, finding: str) -> InputError:
     return InputError(
         f"{finding} No preset recipe does much better. The likely causes:",
         f"- The class order, {subject.class_source}, is wrong: pass --classes.\n"
+        "- Not all of its scores are classes: pass those that are as --output 'NAME[0:2]'.\n"
         "- The model needs a recipe or a size of its own: pass --preprocess FILE.\n"
         "- The model is untrained, or was trained for other classes or other kinds of image.\n"
         "To audit it as it is, pass both --classes and --preprocess.",

@@ -75,10 +75,40 @@ def test_pad_keeps_the_whole_photo_between_bars():
     assert result[:, 0, 0].tolist() == [114, 114, 0, 0, 0, 0, 114, 114]
 
 
+@pytest.mark.parametrize(("rounding", "left"), [("torchvision", 4), ("transformers", 3)])
+def test_a_crop_that_falls_between_pixels_goes_as_its_library_does(rounding, left):
+    photo = noise(8, 15)
+
+    result = Recipe(geometry="crop", rounding=rounding).resize(photo, (8, 8))
+
+    assert np.array_equal(result, photo[:, left : left + 8])
+
+
+@pytest.mark.parametrize(
+    "new", [{"rounding": "timm"}, {"pad_value": (1, 2, 3)}, {"crop_fraction": 1.15}], ids=str
+)
+def test_only_a_recipe_that_format_1_cannot_hold_is_written_as_format_2(new):
+    first = "name geometry crop_fraction filter pad_value scale mean std channel_order size"
+
+    assert Recipe(**new).to_plain()["format"] == 2
+    assert PRESETS["imagenet"].to_plain()["format"] == 1
+    assert list(PRESETS["imagenet"].to_plain())[1:] == first.split()
+
+
+def test_a_preset_comes_in_the_other_geometry_by_name():
+    stretched, cropped = load_recipe("imagenet-stretch"), load_recipe("unit-crop-bgr")
+
+    assert (stretched.geometry, stretched.crop_fraction) == ("stretch", 1)
+    assert stretched.mean == PRESETS["imagenet"].mean
+    assert (cropped.geometry, cropped.channel_order) == ("crop", "bgr")
+
+
 recipes = st.builds(
     Recipe,
     geometry=st.sampled_from(["stretch", "crop", "pad"]),
     crop_fraction=st.sampled_from([1.0, 0.875, 0.9, 224 / 232]),
+    rounding=st.sampled_from(["torchvision", "transformers", "timm"]),
+    pad_value=st.sampled_from([0, (1, 2, 3)]),
     filter=st.sampled_from(["nearest", "bicubic", "opencv-area"]),
     mean=st.tuples(*[st.floats(0, 200)] * 3),
     channel_order=st.sampled_from(["rgb", "bgr"]),
@@ -130,7 +160,7 @@ def test_a_file_from_notepad_needs_only_what_differs_from_unit(tmp_path):
         ('{"filter": ["x"]}', "one of nearest"),
         ('{"size": [100000, 8]}', "up to 8192"),
         ('{"mean": 0, "mean": 1}', "twice"),
-        ('{"format": 2}', "Upgrade"),
+        ('{"format": 3}', "Upgrade"),
         ("[]", "no recipe"),
         ('{"mean": 0.5,}', "not valid JSON"),
     ],

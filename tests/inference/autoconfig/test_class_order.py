@@ -37,7 +37,7 @@ def test_an_empty_folder_keeps_its_place():
     assert outputs(["a", "c"], 2, empty=["b"]) == [[[0], [1]]]
 
 
-@pytest.mark.parametrize("labels", [["a", "c"], ["0", "2"], list("abcd")])
+@pytest.mark.parametrize("labels", [["a", "c"], ["0", "7"], list("abcd")])
 def test_unequal_counts_with_no_names_stop(labels):
     with pytest.raises(InputError, match=r"scores 3 classes.*\n.*--classes"):
         outputs(labels, 3)

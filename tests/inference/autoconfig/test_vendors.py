@@ -97,6 +97,7 @@ def test_transformers_image_processors(model_with, kind, config, geometry, resiz
     assert (recipe.geometry, recipe.filter, recipe.size) == (geometry, "bicubic", (size, size))
     assert size / recipe.crop_fraction == pytest.approx(resized)
     assert recipe.normalise(ORANGE)[0, 0, 0] == pytest.approx((1 - 0.485) / 0.229)
+    assert (recipe.rounding == "transformers") == (resized != size)
     assert "preprocessor_config.json" in source
 
 
@@ -126,6 +127,48 @@ def test_timm(model_with):
     recipe, _ = declared_recipe(model_with({"config.json": {"pretrained_cfg": settings}}))
 
     assert (recipe.size, recipe.crop_fraction, recipe.mean) == ((160, 160), 0.95, (0.5,) * 3)
+
+
+def timm_recipe(model_with, **settings):
+    settings = {"input_size": [3, 20, 20], "mean": [0.2, 0.4, 0.6], "std": [1] * 3, **settings}
+    return declared_recipe(model_with({"config.json": {"pretrained_cfg": settings}}))[0]
+
+
+def test_timms_border_mode_pads_with_the_mean_colour(model_with):
+    recipe = timm_recipe(model_with, crop_mode="border", crop_pct=1.0)
+
+    # 20 * 29 / 60 = 9.67 rows, which timm rounds to 10.
+    column = recipe.resize(np.zeros((29, 60, 3), np.uint8), recipe.size)[:, 0]
+
+    assert column.tolist() == [[51, 102, 153]] * 5 + [[0, 0, 0]] * 10 + [[51, 102, 153]] * 5
+
+
+def test_timms_crop_pct_above_one_leaves_a_black_border(model_with):
+    recipe = timm_recipe(model_with, crop_pct=1.15)
+
+    row = recipe.resize(np.full((50, 50, 3), 9, np.uint8), recipe.size)[10, :, 0]
+
+    assert row.tolist() == [0] + [9] * 17 + [0, 0]
+
+
+def test_ultralytics_stretches_to_a_size_that_is_not_square(model_with):
+    recipe, _ = declared_recipe(model_with(properties={"task": "classify", "imgsz": "[64, 96]"}))
+
+    assert (recipe.geometry, recipe.size) == ("stretch", (64, 96))
+
+
+@pytest.mark.parametrize("offset", [False, True])
+@pytest.mark.parametrize("top", [{}, {"include_top": True}, {"include_top": False}], ids=str)
+def test_efficientnet_offsets_and_divides_again(model_with, offset, top):
+    config = {"image_processor_type": "EfficientNetImageProcessor", "size": 224, **IMAGENET}
+    config |= {"rescale_factor": 1 / 127.5, "rescale_offset": offset, **top}
+    values = (ORANGE / 127.5 - offset - IMAGENET["image_mean"]) / IMAGENET["image_std"]
+    if top.get("include_top", True):
+        values /= IMAGENET["image_std"]
+
+    recipe, _ = declared_recipe(model_with({"preprocessor_config.json": config}))
+
+    assert recipe.normalise(ORANGE) == pytest.approx(values, rel=1e-5)
 
 
 def test_a_declaration_that_cannot_be_read_names_the_flag_that_replaces_it(model_with):
