@@ -24,6 +24,7 @@ FORMAT = 2
 Colour: TypeAlias = int | tuple[int, ...]
 # Past this many times the input's area, a photo is a sliver, and is cropped before the resize.
 _SLIVER = 64
+_NEWER_GEOMETRIES = ("letterbox", "pad-corner")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +37,10 @@ class Recipe:
 
     name: str = "custom"
     geometry: str = "stretch"
-    """``stretch`` ignores the aspect ratio, ``crop`` fills the input, ``pad`` fits inside it."""
+    """``stretch`` ignores the aspect ratio, ``crop`` fills the input, ``pad`` fits inside it.
+
+    ``letterbox`` pads with Ultralytics' rounding, and ``pad-corner`` at the right and bottom.
+    """
     crop_fraction: float = 1.0
     """The photo is resized for an input of ``size / crop_fraction``, and its centre is kept.
 
@@ -64,6 +68,11 @@ class Recipe:
     def resize_mask(self, mask: Bools, size: tuple[int, int]) -> Bools:
         """Return a mask of the whole photo as it lies over ``resize``'s result."""
         return self._fit(mask.astype(np.uint8) * np.uint8(255), size, "bilinear", 0) >= 128
+
+    def placement(self, photo: tuple[int, int], size: tuple[int, int]) -> tuple[int, ...]:
+        """Return the top, left, height and width of a whole photo in ``resize``'s result."""
+        scaled = self._scaled_size(photo, size)
+        return (*(-self._offset(scaled[axis] - size[axis]) for axis in (0, 1)), *scaled)
 
     def least_side(self, size: tuple[int, int]) -> int:
         """Return the shorter side below which a photo would have to be enlarged."""
@@ -106,6 +115,7 @@ class Recipe:
         if self.rounding == Recipe.rounding:
             del plain["rounding"]
         is_new = "rounding" in plain or self.crop_fraction > 1 or isinstance(self.pad_value, tuple)
+        is_new |= self.geometry in _NEWER_GEOMETRIES
         return {"format": FORMAT if is_new else 1, **plain}
 
     @classmethod
@@ -172,6 +182,9 @@ class Recipe:
         height, width = (int(side / self.crop_fraction + 1e-6) for side in size)
         if self.geometry == "stretch":
             return height, width
+        if self.geometry == "letterbox":
+            factor = min(height / photo[0], width / photo[1])
+            return max(1, round(photo[0] * factor)), max(1, round(photo[1] * factor))
         whole = round if self.rounding == "timm" else math.floor
         if (height * photo[1] >= width * photo[0]) == (self.geometry == "crop"):
             return height, max(1, whole(height * photo[1] / photo[0]))
@@ -189,6 +202,8 @@ class Recipe:
 
     def _offset(self, excess: int) -> int:
         """Return where the input starts along a side of the resized photo: below 0 if it pads."""
+        if self.geometry == "pad-corner" and excess < 0:
+            return 0
         if self.rounding == "transformers":
             return excess // 2
         return round(excess / 2) if excess >= 0 else -(-excess // 2)
@@ -217,7 +232,7 @@ def _rules() -> dict[str, tuple[Any, str]]:
     level, side = number(int, ge=0, le=255), number(int, gt=0, le=MAX_INPUT_SIDE)
     return {
         "name": (str, "text"),
-        "geometry": choice("stretch", "crop", "pad"),
+        "geometry": choice("stretch", "crop", "pad", *_NEWER_GEOMETRIES),
         "crop_fraction": (number(float, ge=0.1, le=2), "a number from 0.1 to 2"),
         "filter": choice(*FILTERS),
         "pad_value": (level | several(level, 3), f"whole, from 0 to 255: {colours}"),

@@ -45,6 +45,7 @@ class Outline:
     outputs: tuple[Port, ...]
     nodes: tuple[Operator, ...]
     opset: int | None
+    producer: str
     properties: Mapping[str, str]
     external_files: tuple[str, ...]
     """Where tensors are stored outside the file, as it spells those places."""
@@ -60,6 +61,7 @@ def read_outline(model: "ModelProto") -> Outline:
         outputs=tuple(map(_port, graph.output)),
         nodes=tuple(map(_operator, graph.node)),
         opset=opsets.get("", opsets.get("ai.onnx")),
+        producer=_text(model.producer_name),
         properties={_text(entry.key): _text(entry.value) for entry in model.metadata_props},
         external_files=tuple(sorted(set(_external_files(model)))),
     )

@@ -1,7 +1,9 @@
 """The precision in which a file stores its model, and what the processor makes of int8."""
 
+import platform
 from pathlib import Path
 
+from ifef.core.remarks import Remark
 from ifef.inference.machine import hardware
 from ifef.inference.model.outline import Outline
 
@@ -27,9 +29,15 @@ def is_int8(outline: Outline) -> bool:
     return any(node.op in _INTEGER_OPERATORS for node in outline.nodes)
 
 
-def may_saturate(outline: Outline) -> bool:
-    """Whether a model is int8, on an x86 processor that adds pairs of its products in 16 bits."""
-    if not is_int8(outline):
-        return False
-    flags = hardware().get("cpu_flags", "")
-    return "avx2" in flags and "vnni" not in flags
+def saturation_note(outline: Outline) -> Remark | None:
+    """Warn of an int8 model on an x86 processor that adds pairs of its products in 16 bits."""
+    if not is_int8(outline) or platform.machine().lower() not in ("x86_64", "amd64"):
+        return None
+    flags = hardware().get("cpu_flags")
+    advice = "Accuracy may differ on another, so audit the model on the kind that serves it."
+    if flags is None:
+        lead = "It is unknown whether this processor has VNNI. Without it, int8 sums can saturate."
+        return Remark(lead, advice)
+    if "vnni" in flags:
+        return None
+    return Remark("This processor lacks VNNI, so the model's int8 sums can saturate.", advice)

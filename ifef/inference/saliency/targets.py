@@ -37,6 +37,5 @@ def class_weights(
         outputs = classifier.score(views)[:, : weights.shape[1]]
         weights *= np.nan_to_num(outputs) + 1e-30
         weights /= weights.sum(axis=1, keepdims=True)
-    if classifier.output.width == 1:
-        return weights[:, 1:] - weights[:, :1]
+    weights = classifier.output.raw_weights(weights)
     return weights if order is None else weights[:, np.argsort(order)]

@@ -6,17 +6,11 @@ from pathlib import Path
 
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.options import RunOptions
-from ifef.core.storage.cache import open_cache
+from ifef.core.storage.cache import Cache
 from ifef.data.attributes.measure import DEFAULT_SETTINGS, AttributeSettings
 from ifef.data.attributes.sources import AttributeSource, attribute_sources
 from ifef.data.datasets import Dataset
 from ifef.data.images.recipes import Recipe
-from ifef.inference.autoconfig.class_order import Matching
-from ifef.inference.autoconfig.recipe_search import (
-    FIRST_SAMPLE,
-    SearchResult,
-    run_trials,
-)
 from ifef.inference.classifier import Classifier
 
 
@@ -28,6 +22,8 @@ class ModelOptions:
     class_map: str | Path | None = None
     preprocess: str | Path | Recipe | None = None
     output: str | None = None
+    min_score: float | None = None
+    iou: float | None = None
     data_spec: DataSpec = DEFAULT_DATA_SPEC
     gated: bool = False
     """Under a gate, a recipe or a class order that stays in doubt is an error."""
@@ -62,27 +58,6 @@ class ModelOnDataset:
     warnings: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     """What a gate would have stopped at. They block a pass in a later one."""
+    kept: Cache | None = None
+    """With the cache off, the scores that the search computed, in memory."""
     opening_s: float = 0.0
-
-
-def search_recipes(
-    classifier: Classifier,
-    dataset: Dataset,
-    recipes: Sequence[Recipe],
-    matchings: Sequence[Matching],
-    options: ModelOptions,
-    first_sample: int = FIRST_SAMPLE,
-) -> SearchResult | None:
-    """Try each recipe with each class order on a sample, through the cache."""
-    with open_cache(options.run.cache) as cache:
-        return run_trials(
-            classifier,
-            dataset,
-            recipes,
-            matchings,
-            cache=cache,
-            seed=options.seed,
-            fast_decode=options.run.fast_decode,
-            sources=options.sources(dataset)[:1] if options.run.cache else (),
-            first_sample=first_sample,
-        )

@@ -9,25 +9,25 @@ import numpy as np
 from ifef.core.errors import InputError
 from ifef.core.evidence.columns import Categorical
 from ifef.core.formatting import counted, listing
+from ifef.core.remarks import Remark
+from ifef.core.storage.cache import Cache
 from ifef.data.classes.lists import read_classes
 from ifef.data.classes.maps import read_class_map
 from ifef.data.datasets import Dataset, open_dataset
 from ifef.data.images.recipes import Recipe, load_recipe
 from ifef.inference.autoconfig.class_order import Matching, Names, find_matchings
-from ifef.inference.autoconfig.recipe_search import (
-    FIRST_SAMPLE,
-    TELLING_SAMPLE,
-    candidate_recipes,
-)
+from ifef.inference.autoconfig.recipe_search import candidate_recipes
 from ifef.inference.autoconfig.vendors import declared_names, declared_recipe
 from ifef.inference.classifier import Classifier, open_classifier, unscaled
 from ifef.inference.model.file import Model, load_model
-from ifef.inference.model.precision import may_saturate
-from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions, search_recipes
-from ifef.workflows.scoring.sanity_checks import ambiguity_warnings, check_predictions
+from ifef.inference.model.precision import saturation_note
+from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions
+from ifef.workflows.scoring.sanity_checks import check_search
+from ifef.workflows.scoring.searching import Searched, search_and_check
 
 _CHECK_FIRST_FROM = 10_000
 """From this many images, a sample is checked first, so that a mistake does not waste a long run."""
+_KEPT_BYTES = 200 * 10**6
 
 
 def open_model_on_dataset(
@@ -68,16 +68,16 @@ def open_model_on_dataset(
         class_map=class_map,
     )
     recipes = candidate_recipes(loaded) if recipe is None else [recipe]
-    outcome = None
+    found = kept = None
     is_open = len(recipes) * len(matchings) > 1
     if is_open or (options.check_sanity and len(dataset) >= _CHECK_FIRST_FROM):
-        first = FIRST_SAMPLE if is_open else TELLING_SAMPLE
-        outcome = search_recipes(classifier, dataset, recipes, matchings, options, first)
-    matching = matchings[0] if outcome is None else outcome.best.matching
+        kept = None if options.run.cache else Cache(Path(":memory:"), limit_bytes=_KEPT_BYTES)
+        found = search_and_check(classifier, dataset, recipes, matchings, options, kept)
+    matching = matchings[0] if found is None else found.result.best.matching
     subject = ModelOnDataset(
         classifier=replace(
             classifier,
-            recipe=recipes[0] if outcome is None else outcome.best.recipe,
+            recipe=recipes[0] if found is None else found.result.best.recipe,
             classes=matching.classes,
             targets=matching.targets,
         ),
@@ -86,23 +86,30 @@ def open_model_on_dataset(
         labels=matching.labels,
         preprocess_source=recipe_source,
         class_source=matching.source,
+        kept=kept,
     )
     notes = _assumptions(subject, guessed_order=names is None)
-    warnings: tuple[str, ...] = ()
-    if outcome is not None:
-        best = outcome.best
+    doubts: tuple[str, ...] = ()
+    if found is not None:
         if recipe is None:
-            found = f"found by trial on {counted(len(best.y_true), 'image')}"
-            subject = replace(subject, preprocess_source=found, searched=True)
-            notes = (
-                f"The recipe {best.recipe.name} fits best of the {len(recipes)} tried. It made the "
-                f"labels of {counted(len(best.y_true), 'image')} likeliest. To skip this search, "
-                "pass --preprocess with the audit's preprocess.json.",
-                *notes,
-            )
-        check_predictions(subject, best.reordering, best.skill, len(best.y_true))
-        warnings = ambiguity_warnings(outcome, options)
-    return replace(subject, notes=notes, warnings=warnings, opening_s=time.perf_counter() - started)
+            source = f"found by trial on {counted(found.images, 'image')}"
+            subject = replace(subject, preprocess_source=source, searched=True)
+            notes = (_search_note(found, len(recipes)), *notes)
+        doubts = check_search(subject, found.result, found.better)
+    opening_s = time.perf_counter() - started
+    return replace(subject, notes=notes, warnings=doubts, doubts=doubts, opening_s=opening_s)
+
+
+def _search_note(found: Searched, tried: int) -> Remark:
+    name, sample = found.result.best.recipe.name, counted(found.images, "image")
+    skip = "To skip this search, pass --preprocess with the audit's preprocess.json."
+    if found.result.by_custom:
+        reason = "it is usual for this model's exporter and layout"
+        return Remark(f"The recipe {name} is used, since {reason}.", skip)
+    return Remark(
+        f"The recipe {name} fits best of the {tried} tried.",
+        f"It made the labels of {sample} likeliest. The cache remembers a clear winner. {skip}",
+    )
 
 
 def _stated_recipe(model: Model, options: ModelOptions) -> tuple[Recipe | None, str]:
@@ -178,9 +185,6 @@ def _assumptions(subject: ModelOnDataset, *, guessed_order: bool) -> tuple[str, 
     if classifier.output.kind == "sigmoids" and not classifier.output.is_single:
         notes.append("The model gives each class its own sigmoid. They are scaled to sum to 1.")
     here = classifier.provider == "cpu" and subject.options.run.ray in (None, "local")
-    if here and may_saturate(classifier.model.outline):
-        notes.append(
-            "This processor lacks VNNI, so the model's int8 sums can saturate. Its accuracy may "
-            "differ on another, so audit it on the kind that serves it."
-        )
+    if here and (note := saturation_note(classifier.model.outline)):
+        notes.append(note)
     return tuple(notes)

@@ -1,18 +1,19 @@
 """Signs that a model is being read wrongly, and what to tell the user about them."""
 
+import json
 import shlex
 from dataclasses import replace
 
 from ifef.core.errors import InputError
 from ifef.core.formatting import counted, listing, percent
 from ifef.core.remarks import Remark
+from ifef.data.images.recipes import Recipe
 from ifef.inference.autoconfig.class_order import Matching
-from ifef.inference.autoconfig.recipe_search import (
-    SearchResult,
-    candidate_recipes,
-)
+from ifef.inference.autoconfig.normalisation import BetterFit
+from ifef.inference.autoconfig.recipe_search import SearchResult, candidate_recipes
 from ifef.inference.autoconfig.sanity import FEWEST_IMAGES, Reordering, Skill
-from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions, search_recipes
+from ifef.workflows.scoring.model_on_dataset import ModelOnDataset
+from ifef.workflows.scoring.searching import search_and_check
 
 _STRAY_SHARE = 0.2
 
@@ -52,8 +53,21 @@ def _stray_warnings(subject: ModelOnDataset, skill: Skill) -> tuple[str, ...]:
     )
 
 
-def ambiguity_warnings(outcome: SearchResult, options: ModelOptions) -> tuple[str, ...]:
-    """Return a warning for each choice that a trial left open. Under a gate, stop instead."""
+def check_search(
+    subject: ModelOnDataset, outcome: SearchResult, better: BetterFit | None
+) -> tuple[str, ...]:
+    """Return what a search left in doubt. Under a gate, or if nothing works, stop instead."""
+    best, options = outcome.best, subject.options
+    if better is not None and best.skill.is_near_chance and options.check_sanity:
+        raise InputError(_no_preset_fits(better).lead, _no_preset_fits(better).detail)
+    check_predictions(subject, best.reordering, best.skill, len(best.y_true))
+    doubts = _ambiguities(outcome) if better is None else [_no_preset_fits(better)]
+    if doubts and options.gated:
+        raise InputError("A gate cannot rest on a guess.", "\n".join(doubts))
+    return tuple(doubts)
+
+
+def _ambiguities(outcome: SearchResult) -> list[Remark]:
     best, doubts = outcome.best, []
     sample = counted(len(best.y_true), "image")
     recipes = {each.recipe.name: each for each in reversed(outcome.rivals)}
@@ -61,18 +75,36 @@ def ambiguity_warnings(outcome: SearchResult, options: ModelOptions) -> tuple[st
     if recipes:
         others = [f"{name} ({percent(each.accuracy)})" for name, each in reversed(recipes.items())]
         doubts.append(
-            f"{sample} cannot tell the recipe {best.recipe.name} ({percent(best.accuracy)} right) "
-            f"from {listing(others, most=4)}. Pass --preprocess with the recipe that the model was "
-            "trained with."
+            Remark(
+                f"{sample} cannot tell the recipe {best.recipe.name} ({percent(best.accuracy)} "
+                f"right) from {listing(others, most=4)}.",
+                "Pass --preprocess with the recipe that the model was trained with.",
+            )
         )
     if rival := next((each for each in outcome.rivals if each.matching is not best.matching), None):
         doubts.append(
-            f"{sample} cannot tell whether the class order is to be {best.matching.source}, or "
-            f"{rival.matching.source}. Pass --classes with the names in the order of the outputs."
+            Remark(
+                f"{sample} cannot tell whether the class order is to be {best.matching.source}, "
+                f"or {rival.matching.source}.",
+                "Pass --classes with the names in the order of the outputs.",
+            )
         )
-    if doubts and options.gated:
-        raise InputError("A gate cannot rest on a guess.", "\n".join(doubts))
-    return tuple(doubts)
+    return doubts
+
+
+def _no_preset_fits(better: BetterFit) -> Remark:
+    preset, fitted = better.preset, better.fitted
+    defaults = Recipe(name=fitted.recipe.name).to_plain()
+    values = {
+        key: value for key, value in fitted.recipe.to_plain().items() if value != defaults[key]
+    }
+    return Remark(
+        f"No preset recipe fits this model: the best, {preset.recipe.name}, gets "
+        f"{percent(preset.accuracy)} of {counted(len(preset.rows), 'image')} right, and another "
+        f"mean and deviation {percent(fitted.accuracy)}.",
+        "Check these fitted values against the training code, save them as preprocess.json, and "
+        f"pass --preprocess preprocess.json: {json.dumps(values)}",
+    )
 
 
 def _wrong_order(subject: ModelOnDataset, reordering: Reordering, images: int) -> InputError:
@@ -102,14 +134,16 @@ def _near_chance(subject: ModelOnDataset, finding: str) -> InputError:
         sized = [
             replace(each, size=classifier.size) for each in candidate_recipes(classifier.model)
         ]
-        outcome = search_recipes(classifier, subject.dataset, sized, [matching], options)
-        if outcome is not None:
-            best = outcome.best
+        found = search_and_check(classifier, subject.dataset, sized, [matching], options)
+        if found is not None:
+            if found.better is not None:
+                return InputError(finding, _no_preset_fits(found.better))
+            best = found.result.best
             if best.reordering.is_proven:
                 return _wrong_order(subject, best.reordering, len(best.y_true))
             if not best.skill.is_near_chance:
                 return InputError(
-                    f"{finding}",
+                    finding,
                     f"Its recipe is {classifier.recipe.name}, "
                     f"{subject.preprocess_source}, but with {best.recipe.name} it gets "
                     f"{percent(best.accuracy)} of a sample right. Try --preprocess "

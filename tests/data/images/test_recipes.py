@@ -175,3 +175,15 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, message):
 def test_a_misspelt_preset_gets_a_suggestion():
     with pytest.raises(InputError, match="Did you mean 'imagenet'"):
         load_recipe("imagnet")
+
+
+@pytest.mark.parametrize("geometry", ["pad", "letterbox", "pad-corner"])
+@pytest.mark.parametrize("photo", [(31, 50), (47, 20), (9, 9)])
+def test_placement_is_where_the_photo_lies_in_the_input(geometry, photo):
+    recipe = Recipe(geometry=geometry)
+
+    rows, columns = np.nonzero(recipe.resize(np.full((*photo, 3), 255, "u1"), (32, 40))[..., 0])
+
+    found = (rows.min(), columns.min(), np.ptp(rows) + 1, np.ptp(columns) + 1)
+    assert recipe.placement(photo, (32, 40)) == found
+    assert (found[:2] == (0, 0)) == (geometry == "pad-corner")

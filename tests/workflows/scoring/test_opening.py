@@ -49,6 +49,33 @@ def test_the_recipe_is_found_and_recorded(tmp_path, noisy, recipe):
     assert recipe in evidence.notes[0]
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    """The cache remembers a model's recipe, and these tests share their models."""
+    monkeypatch.setenv("IFEF_CACHE_DIR", str(tmp_path / "cache"))
+
+
+def test_a_clear_winner_is_remembered_for_other_images(tmp_path, noisy):
+    model, few = (
+        write_model(tmp_path / "m.onnx", recipe="tf"),
+        write_patches(tmp_path / "d", count=2),
+    )
+    first = audit(model, noisy)
+
+    second = audit(model, few, gated=True)
+
+    assert second.run.preprocess["name"] == "tf"
+    assert second.run.preprocess_source == first.run.preprocess_source
+
+
+def test_grey_photos_leave_nothing_to_remember(tmp_path, noisy):
+    model = write_model(tmp_path / "m.onnx", recipe="unit-bgr")
+    levels = COLOURS.mean(axis=1, keepdims=True).repeat(3, axis=1)
+    audit(model, write_patches(tmp_path / "g", colours=levels, grey=True), check_sanity=False)
+
+    assert audit(model, noisy).run.preprocess["name"] == "unit-bgr"
+
+
 def test_a_close_call_warns_and_under_a_gate_stops(tmp_path):
     data = write_patches(tmp_path / "data", count=2)
     model = write_model(tmp_path / "m.onnx")
