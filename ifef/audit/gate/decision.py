@@ -8,7 +8,7 @@ from ifef.audit.cells.values import Disparity, MetricValue
 from ifef.audit.gate.metrics import METRICS
 from ifef.audit.gate.policy import Exemption, Rule
 from ifef.core.estimates import Estimate
-from ifef.core.formatting import counted, number, percent, points
+from ifef.core.formatting import number, percent, points
 
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 
@@ -33,6 +33,13 @@ class RuleResult(Rule):
     """The result as a sentence."""
     more_images: int | None = None
     """For an undecided rule: about how many more images would settle the gate, if that is known."""
+
+    @property
+    def urgency(self) -> tuple[float, ...]:
+        """Highest for a failure, then for a block that names someone, by the surest loss."""
+        found = self.affected
+        where, loss = bool(found and (found.class_ or found.group)), found and found.gap.low
+        return self.verdict == "fail", self.blocks, where, bool(found), loss or 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +79,8 @@ class Decision:
     exemptions: tuple[Exemption, ...]
     caveats: tuple[str, ...]
     """What the verdict does not cover. A pass must be shown with these."""
+    head: str | None = None
+    """In a verdict on several heads or labels: the one that fails or holds it."""
 
 
 def show_value(value: float | None, unit: str) -> str:
@@ -84,6 +93,7 @@ def show_value(value: float | None, unit: str) -> str:
 def scope_name(rule: Rule) -> str:
     """Return what a rule is narrowed to, as words that follow a metric's name, or nothing."""
     of = f" for {rows_name(rule.class_, rule.group)}" if rule.class_ or rule.group else ""
+    of = (f" of {rule.head}" if rule.head else "") + of
     return of + (f" by {' and '.join(rule.view)}" if isinstance(rule.view, tuple) else "")
 
 
@@ -142,20 +152,3 @@ def rule_reason(result: RuleResult, reading: MetricValue) -> str:
     return (
         f"There is too little data to tell whether the {_subject(result)} keeps {_limit(result)}."
     )
-
-
-def cleared_sentences(cleared: Cleared) -> list[str]:
-    """Say what a pass leaves out."""
-    sentences = []
-    if rare := cleared.not_cleared:
-        names = "; ".join(
-            f"{rows_name(None, each.group)} ({counted(each.n, 'row')})" for each in rare[:2]
-        )
-        more = f"; and {len(rare) - 2:,} more" * (len(rare) > 2)
-        sentences.append(f"Too rare to clear, and only watched: {names}{more}.")
-    if cleared.unseen_gap is not None:
-        sentences.append(
-            f"Inside one class, a gap of up to {points(cleared.unseen_gap)} points could have "
-            "gone unseen."
-        )
-    return sentences

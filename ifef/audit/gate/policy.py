@@ -35,6 +35,8 @@ class Rule:
     """With ``class_``, the cells that the rule is about. What is unnamed matches anything."""
     min_share: float = 0.0
     """Crossed groups with a smaller share of the rows can fail the rule, and need not pass it."""
+    head: str | None = None
+    """In an audit of several heads or labels, the one that the rule is about."""
 
     def views(self, by: Sequence[str]) -> list[tuple[str, ...]]:
         """Return the attributes of each view that it covers, spelt as in ``by``."""
@@ -51,6 +53,7 @@ class Exemption:
     class_: str | None = None
     group: dict[str, str] = field(default_factory=dict)
     reason: str
+    head: str | None = None
 
 
 def cells_named(counts: Counts, class_: str | None, group: Mapping[str, str]) -> Bools:
@@ -84,6 +87,17 @@ class Policy:
     """For two classes: the score from which ``positive_class`` is predicted."""
     positive_class: str | None = None
     """By default the second class."""
+    classes_apart: bool = False
+    """For a yes-or-no label: what pools the classes is judged for each of them alone."""
+
+    def rules_for(self, classes: Sequence[str]) -> list[Rule]:
+        """Return the rules to apply to a table of these classes."""
+
+        def apart(rule: Rule) -> Sequence[str | None]:
+            pools = rule.metric in _POOLING and rule.on_inconclusive != "watch" and not rule.class_
+            return classes if self.classes_apart and pools else [rule.class_]
+
+        return [replace(rule, class_=name) for rule in self.rules for name in apart(rule)]
 
     def needs(self, what: str) -> list[str]:
         """Return the rules' metrics that need a ``baseline``, ``timing`` or ``embeddings``."""
@@ -99,6 +113,12 @@ class Policy:
             raise InputError(
                 f"The policy {self.name} limits {listing(metrics)}, which needs an earlier audit.",
                 "Add --baseline AUDIT_DIR, or remove that rule.",
+            )
+        heads = [each.head for each in self.rules] + [each.head for each in self.exemptions]
+        if head := next(filter(None, heads), None):
+            raise InputError(
+                f"The policy {self.name} names the head {head}, but this audit has only one.",
+                "Remove the key head, or audit several heads or labels.",
             )
         names = [name for each in self.exemptions for name in each.group]
         names += [name for rule in self.rules for name in rule.group]
@@ -142,6 +162,14 @@ class Policy:
         )
 
 
+_POOLING = (
+    "condition_gap",
+    "accuracy",
+    "group_accuracy",
+    "group_accuracy_drop",
+    "subgroup_accuracy_drop",
+)
+"""The metrics that a model meets by always saying no to a rare label."""
 _COMMON = 0.02
 """A test set would need tens of thousands of rows to clear rarer groups, and would never pass."""
 _CONDITION = Rule(metric="condition_gap", max=0.15, view="all")

@@ -35,6 +35,7 @@ _REMEDIES = {
     "view": 'Write view = "all", or name attributes: view = ["race", "sex"].',
     "class": 'Give the name as text in quotes: class = "chair".',
     "positive_class": 'Give the name as text in quotes: positive_class = "malignant".',
+    "head": 'Give the name as text in quotes: head = "age".',
     "group": 'Give each name as text in quotes: group = { lighting = "low" }.',
     "reason": _EXEMPT_EXAMPLE,
 }
@@ -96,7 +97,7 @@ def _as_meant(key: str, value: Any) -> Any:
     """Fold the case of a keyword, and take a whole number or a stray space in a name as meant."""
     if key == "group" and isinstance(value, dict):
         return {name.strip(): _as_meant("class", level) for name, level in value.items()}
-    if key in ("class", "positive_class", "reason") and type(value) in (str, int):
+    if key in ("class", "positive_class", "reason", "head") and type(value) in (str, int):
         return str(value).strip()
     if key == "view" and isinstance(value, str):
         names = [name.strip() for name in value.split(",")]
@@ -174,6 +175,6 @@ def _exemption(table: dict[str, Any], place: str) -> Exemption:
     exemption = _checked(Exemption, table, place)
     if not exemption.reason:
         raise InputError(f"{place} gives no reason.", _EXEMPT_EXAMPLE)
-    if exemption.class_ is None and not exemption.group:
+    if not (exemption.class_ or exemption.group):
         raise InputError(f"{place} names no cell.", _EXEMPT_EXAMPLE)
     return exemption
