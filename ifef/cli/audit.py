@@ -8,11 +8,12 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from ifef.cli import options
+from ifef.cli import options, task_options
 
 _SECTIONS = {
     "What to audit": ("model", "data", "predictions", "by", "cluster", "classes"),
     "Reading the model": ("class_map", "preprocess", "output", "provider"),
+    "Detectors": ("min_score", "iou"),
     "Reading the labels": ("labels", "file_column", "label_column", "where", "name_pattern"),
     "Reading predictions": ("prediction_column", "score_column"),
     "Gating": ("gate", "policy", "baseline"),
@@ -50,6 +51,8 @@ class _Sectioned(click.Command):
 @options.class_map
 @options.preprocess
 @options.output
+@task_options.min_score
+@task_options.iou
 @options.provider
 @options.data_spec
 @click.option("--prediction-column", metavar="NAME", help="The prediction, if not in prediction.")

@@ -1,7 +1,8 @@
 """A model with everything that it needs to turn photos into class probabilities."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,10 @@ class Classifier(Runner, Task):
             output=self.chosen_output,
             feature_tensor=feature_tensor,
         )
+
+    def opener(self) -> Callable[[Model, RunOptions], "Classifier"]:
+        """Return a function that can be pickled, and opens this runner on another machine."""
+        return partial(_reopen, self.spec({}, self.features))
 
     def as_rows(self, name: str, value: Any, rows: int) -> NDArray[Any]:
         if name == self.output.name:
@@ -196,6 +201,10 @@ def reopen_classifier(
         feature_tensor=spec.feature_tensor,
     )
     return replace(classifier, classes=spec.classes, targets=np.array(spec.targets))
+
+
+def _reopen(spec: ModelSpec, model: Model, options: RunOptions) -> Classifier:
+    return reopen_classifier(model, spec, options, embeddings=spec.feature_tensor is not None)
 
 
 def unscaled(recipe: Recipe) -> Recipe:

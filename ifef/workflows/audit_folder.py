@@ -3,6 +3,7 @@
 import json
 import os
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -15,19 +16,22 @@ from ifef.core.evidence.evidence import EVIDENCE_FILE, Evidence, Picture, Run, S
 from ifef.core.evidence.measurements import Measurements
 from ifef.core.evidence.options import ModelSpec, RunOptions
 from ifef.core.evidence.parquet import read_stored_predictions, write_predictions
+from ifef.core.evidence.stored_detections import DETECTION_FILES, detection_files, read_detections
 from ifef.core.storage.folders import Content, check_folder, reading_folder, write_folder
 from ifef.core.storage.records import read_record, to_json
 from ifef.report.html.audit import render_audit
 from ifef.report.junit import render_junit
 from ifef.report.markdown.audit import render_summary
+from ifef.report.markdown.model_card import render_model_card
 from ifef.workflows.overwriting import same_place
 
-EVIDENCE_FORMAT = 1
+EVIDENCE_FORMAT = 2
+"""Format 2 adds detectors. An audit of one classifier is format 1, which every release reads."""
 
 _PREDICTIONS = "predictions.parquet"
 _EXPLANATIONS, _PICTURES = "explanations.npz", "examples.zip"
 _RECIPE, _JUNIT = "preprocess.json", "junit.xml"
-_REPORTS = ("report.json", "report.html", "summary.md")
+_REPORTS = ("report.json", "report.html", "summary.md", "model-card.md")
 _REMEDY = "Restore the folder, or run the audit again."
 
 
@@ -35,7 +39,7 @@ _REMEDY = "Restore the folder, or run the audit again."
 class _Stored:
     """The content of ``evidence.json``: what ``Evidence`` holds besides its arrays."""
 
-    format: int = EVIDENCE_FORMAT
+    format: int
     by: tuple[str, ...]
     cluster: str | None
     notions: tuple[str, ...] | None = None
@@ -49,16 +53,23 @@ class _Stored:
     warnings: tuple[str, ...]
     doubts: tuple[str, ...] = ()
     explained: bool
+    detected: bool = False
     pictures: tuple[int, ...]
 
 
-_AS_IN_EVIDENCE = {each.name for each in fields(_Stored)} - {"format", "explained", "pictures"}
+_AS_IN_EVIDENCE = {each.name for each in fields(_Stored)} - {
+    "format",
+    "explained",
+    "detected",
+    "pictures",
+}
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
 def check_audit_folder(folder: Path, *, from_model: bool, gated: bool) -> None:
     """Refuse a folder that could not take the audit, before the audit is run."""
     names = [EVIDENCE_FILE, _PREDICTIONS, *_REPORTS]
-    names += [_RECIPE, _EXPLANATIONS, _PICTURES] if from_model else []
+    names += [_RECIPE, _EXPLANATIONS, _PICTURES, *DETECTION_FILES] if from_model else []
     check_folder(folder, [*names, _JUNIT] if gated else names)
 
 
@@ -78,6 +89,11 @@ def inherit_from_audit(evidence: Evidence, *, out: str | Path | None) -> Evidenc
     stored = read_record(
         _Stored, table.with_name(EVIDENCE_FILE), newest=EVIDENCE_FORMAT, remedy=_REMEDY
     )
+    if stored.detected:
+        raise InputError(
+            f"{table} is from a detector's audit, and lacks its false alarms.",
+            "Audit the model again with the other --by. The cache makes that quick.",
+        )
     free = {*evidence.predictions.attributes, *evidence.predictions.scores} - {*evidence.by}
     return replace(
         evidence,
@@ -94,10 +110,13 @@ def write_audit(folder: Path, evidence: Evidence, report: Report, *, gated: bool
     evidence = replace(evidence, notions=tuple(report.notions))
     stored = _Stored(
         **{name: getattr(evidence, name) for name in _AS_IN_EVIDENCE},
+        format=1 if evidence.detections is None else EVIDENCE_FORMAT,
         explained=evidence.explanations is not None,
+        detected=evidence.detections is not None,
         pictures=tuple(evidence.pictures),
     )
-    renderings = (to_json(report), render_audit(report, evidence.pictures), render_summary(report))
+    page = render_audit(report, evidence.pictures)
+    renderings = (to_json(report), page, render_summary(report), render_model_card(report))
     files: dict[str, Content] = {
         EVIDENCE_FILE: to_json(stored),
         _PREDICTIONS: partial(write_predictions, evidence.predictions),
@@ -107,6 +126,8 @@ def write_audit(folder: Path, evidence: Evidence, report: Report, *, gated: bool
         files[_RECIPE] = json.dumps(evidence.run.preprocess, indent=2) + "\n"
     if evidence.explanations is not None:
         files[_EXPLANATIONS] = evidence.explanations.to_bytes()
+    if evidence.detections is not None:
+        files |= detection_files(evidence.detections)
     if evidence.pictures:
         files[_PICTURES] = partial(_write_pictures, evidence.pictures)
     if gated:
@@ -144,11 +165,14 @@ def _load(folder: Path) -> Evidence:
             explanations = Measurements.read(path) if stored.explained else None
             path = path_of(_PICTURES)
             pictures = _read_pictures(path, stored.pictures) if stored.pictures else {}
-        except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            path = Path(" or ".join(str(path_of(name)) for name in DETECTION_FILES))
+            detections = read_detections(path_of, remedy=_REMEDY) if stored.detected else None
+        except _DAMAGE as error:
             raise InputError(f"{path} is missing or damaged ({error}).", f"{_REMEDY}") from error
     return Evidence(
         predictions=predictions,
         **{name: getattr(stored, name) for name in _AS_IN_EVIDENCE},
+        detections=detections,
         explanations=explanations,
         pictures=pictures,
     )

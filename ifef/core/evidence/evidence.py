@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
+from ifef.core.evidence.detections import Detections
 from ifef.core.evidence.measurements import Measurements
 from ifef.core.evidence.options import ModelSpec, RunOptions
 from ifef.core.evidence.predictions import Predictions
@@ -96,6 +97,8 @@ class Evidence:
     """The column whose equal values mark related rows, such as photos of one person."""
     notions: tuple[str, ...] | None = None
     """The fairness notions that a stored audit measured. None stands for the default ones."""
+    detections: Detections | None = None
+    """A detector's photos and boxes. Each row of ``predictions`` is then an object."""
     explanations: Measurements | None = None
     pictures: Mapping[int, Picture] = field(default_factory=dict)
     """Example images, by row."""

@@ -17,7 +17,7 @@ from ifef.core.formatting import stored_text
 from ifef.core.storage.records import check_format
 
 PREDICTIONS_FORMAT = 2
-"""Format 2 adds cuts. A table with none is written as format 1, which every release reads."""
+"""Format 2 adds cuts and boxes. A table with neither is format 1, which every release reads."""
 
 _VALUES_A_GROUP = 1 << 23
 """Rows go out in groups of about this many numbers, so that writing needs little memory."""
@@ -28,10 +28,12 @@ def write_predictions(predictions: Predictions, path: Path) -> None:
     vectors = (predictions.probabilities, predictions.embeddings)
     width = 8 + len(predictions.scores) + sum(v.shape[1] for v in vectors if v is not None)
     step = max(_VALUES_A_GROUP // width, 1)
-    names = _stored_names(predictions)
+    has_boxes = predictions.boxes is not None
+    names = _stored_names(predictions, _own_columns(has_boxes))
     levels = {names[name]: column.levels for name, column in predictions.attributes.items()}
     layout = {
-        "format": PREDICTIONS_FORMAT if predictions.cuts else 1,
+        "format": PREDICTIONS_FORMAT if predictions.cuts or has_boxes else 1,
+        "boxes": has_boxes,
         "cuts": dict(predictions.cuts),
         "classes": predictions.classes,
         "attributes": levels,
@@ -44,11 +46,15 @@ def write_predictions(predictions: Predictions, path: Path) -> None:
             writer.write_table(_table(predictions, slice(start, start + step), names))
 
 
-def _stored_names(predictions: Predictions) -> dict[str, str]:
+def _own_columns(has_boxes: bool) -> tuple[str, ...]:
+    return (*AUDIT_COLUMNS, "box") if has_boxes else AUDIT_COLUMNS
+
+
+def _stored_names(predictions: Predictions, ours: tuple[str, ...]) -> dict[str, str]:
     """Give a user's column that is called like one of ours a name of its own in the file."""
     names = {name: name for name in (*predictions.attributes, *predictions.scores)}
-    for name in set(names) & set(AUDIT_COLUMNS):
-        while names[name] in AUDIT_COLUMNS or list(names.values()).count(names[name]) > 1:
+    for name in set(names) & set(ours):
+        while names[name] in ours or list(names.values()).count(names[name]) > 1:
             names[name] += "_"
     return names
 
@@ -95,6 +101,8 @@ def _table(predictions: Predictions, rows: slice, names: dict[str, str]) -> Any:
         columns["digest"] = _numbers(predictions.digests[rows])
     if predictions.embeddings is not None:
         columns["embedding"] = _vectors(predictions.embeddings[rows])
+    if predictions.boxes is not None:
+        columns["box"] = _vectors(predictions.boxes[rows])
     return pa.Table.from_arrays(list(columns.values()), names=list(columns))
 
 
@@ -105,6 +113,7 @@ def read_stored_predictions(path: Path, *, remedy: str) -> Predictions:
     layout = json.loads(table.schema.metadata[b"ifef"])
     check_format(layout, newest=PREDICTIONS_FORMAT, source=path, remedy=remedy)
     classes, renamed = tuple(layout["classes"]), layout["renamed"]
+    has_boxes = layout.get("boxes", False)
 
     def plain(name: str) -> Any:
         return table[name].to_numpy() if name in table.column_names else None
@@ -127,12 +136,13 @@ def read_stored_predictions(path: Path, *, remedy: str) -> Predictions:
         scores={
             renamed.get(name, name): plain(name)
             for name in table.column_names
-            if name not in (*AUDIT_COLUMNS, *layout["attributes"])
+            if name not in (*_own_columns(has_boxes), *layout["attributes"])
         },
         cuts={name: tuple(edges) for name, edges in layout.get("cuts", {}).items()},
         files=plain("file"),
         digests=plain("digest"),
         embeddings=matrix("embedding"),
+        boxes=matrix("box") if has_boxes else None,
     )
 
 

@@ -45,9 +45,11 @@ class Predictions:
     """(N,) uint64 hashes of the files' bytes."""
     embeddings: Floats | None = None
     """(N, D) features of the penultimate layer."""
+    boxes: Floats | None = None
+    """(N, 4) corners in 0-1, where a row is an object. ``NO_PREDICTION`` then means not found."""
 
     def __post_init__(self) -> None:
-        optional = (self.probabilities, self.files, self.digests, self.embeddings)
+        optional = (self.probabilities, self.files, self.digests, self.embeddings, self.boxes)
         columns = (self.y_pred, *optional, *self.attributes.values(), *self.scores.values())
         if any(column is not None and len(column) != len(self) for column in columns):
             raise ValueError("every column needs one value a row")
@@ -96,4 +98,5 @@ class Predictions:
             files=None if self.files is None else self.files[rows],
             digests=None if self.digests is None else self.digests[rows],
             embeddings=None if self.embeddings is None else self.embeddings[rows],
+            boxes=None if self.boxes is None else self.boxes[rows],
         )

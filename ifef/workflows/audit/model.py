@@ -1,33 +1,25 @@
 """The main job: audit a model on a folder of images."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-import numpy as np
-
-from ifef.audit.cells.groups import group_rows
 from ifef.audit.report import Report
 from ifef.core.arrays import Pixels
-from ifef.core.evidence.columns import Categorical
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
-from ifef.core.evidence.options import RunOptions
-from ifef.core.evidence.predictions import Predictions
-from ifef.core.remarks import Remark
-from ifef.data.attributes.levels import LEVELS
+from ifef.core.evidence.options import RunOptions, TaskOptions
 from ifef.data.attributes.measure import DEFAULT_BY, AttributeSettings
-from ifef.data.datasets import Dataset, open_dataset
-from ifef.data.predictions.cuts import split_cuts, with_cuts
+from ifef.data.predictions.cuts import split_cuts
 from ifef.workflows.arguments import as_names
-from ifef.workflows.audit.criteria import Criteria, cluster_column
+from ifef.workflows.audit.criteria import Criteria
 from ifef.workflows.audit_folder import check_audit_folder, write_audit
 from ifef.workflows.overwriting import refuse_overwriting_baseline
 from ifef.workflows.provenance import command_line, with_provenance
-from ifef.workflows.scoring import ModelOptions, collect_evidence, open_model_on_dataset
-
-_RELATED = re.compile(r"(patient|lesion|subject|person|study|video)[ _]?id", re.IGNORECASE)
+from ifef.workflows.scoring import ModelOptions
+from ifef.workflows.tasks.kinds import collect, open_subject
+from ifef.workflows.tasks.subject import Request
+from ifef.workflows.tasks.subject import check_groups as check_groups
 
 
 def audit_model(
@@ -42,6 +34,8 @@ def audit_model(
     class_map: str | Path | None = None,
     preprocess: str | Path | None = None,
     output: str | None = None,
+    min_score: float | None = None,
+    iou: float | None = None,
     provider: str = "auto",
     gate: bool = False,
     policy: str | Path | None = None,
@@ -97,57 +91,29 @@ def audit_model(
         attribute_settings=settings,
         seed=seed,
     )
-    dataset = open_dataset(data, data_spec)
-    criteria.check_images(dataset.files, source=dataset.location)
-    cluster = cluster_column(cluster, dataset, by=by, source=f"The metadata of {data}")
-    check_groups(dataset, by)
-    if cluster is None:
-        dataset = replace(dataset, warnings=(*dataset.warnings, *_related_images(dataset, by)))
-    subject = open_model_on_dataset(model, dataset, options)
-    evidence = collect_evidence(subject, by=by)
-    evidence = replace(evidence, predictions=with_cuts(evidence.predictions, cuts), cluster=cluster)
-    evidence = with_provenance(evidence, command=command)
-    if criteria.policy.needs("timing"):
+    request = Request(
+        model=Path(model),
+        data=data,
+        options=options,
+        by=tuple(by),
+        cuts=cuts,
+        cluster=cluster,
+        task=TaskOptions(min_score=min_score, iou=iou),
+        criteria=criteria,
+    )
+    subject = open_subject(request)
+    evidence = with_provenance(collect(subject, request)[1][""], command=command)
+    if criteria.policy.needs("timing") and subject.runner is not None:
         from ifef.inference.timing.speed import with_speed
 
-        evidence = with_speed(evidence, subject.classifier)
+        evidence = with_speed(evidence, subject.runner)  # type: ignore[arg-type, unused-ignore]
     if explain:
-        from ifef.workflows.explain import explain as measure_explanations
-
-        measured = measure_explanations(
-            subject, evidence, per_cell=explain_samples, seed=seed, feature_tensor=feature_tensor
-        )
+        measured = subject.explain(evidence, per_cell=explain_samples)
         evidence = replace(evidence, explanations=measured)
     report = criteria.report(evidence)
     if out is not None:
         if images:
-            from ifef.workflows.explain import take_pictures
-
-            rows = [example.row for example in report.examples]
-            pictures = take_pictures(subject, evidence, rows, overlays=explain)
+            pictures = subject.pictures(evidence, report, overlays=explain)
             evidence = replace(evidence, pictures=pictures)
         write_audit(Path(out), evidence, report, gated=gated)
     return report
-
-
-def check_groups(dataset: Dataset, by: Sequence[str]) -> None:
-    """Refuse too many groups before any image is read. Attributes still to be cut count as one."""
-    blank = np.zeros(len(dataset), dtype=np.int32)
-    columns = {name: Categorical(blank, levels) for name, levels in LEVELS.items()}
-    columns |= dataset.spelt_as(by).attributes
-    known = {name: columns[name] for name in by if name in columns}
-    labels = dataset.labels
-    table = Predictions(classes=labels.levels, y_true=labels.codes, y_pred=blank, attributes=known)
-    group_rows(table, list(known))
-
-
-def _related_images(dataset: Dataset, by: Sequence[str]) -> Iterator[Remark]:
-    for name, column in dataset.spelt_as(by).attributes.items():
-        if name not in by and _RELATED.fullmatch(name):
-            units = len(np.unique(column.codes))
-            if 1 < units < len(dataset):
-                yield Remark(
-                    f"The {len(dataset):,} images have only {units:,} values of {name}, and "
-                    "related images make the intervals too narrow.",
-                    f"Pass --cluster '{name}'." if " " in name else f"Pass --cluster {name}.",
-                )

@@ -1,8 +1,8 @@
 """Running the model on every image, and putting the results together as Evidence."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from ifef.data.datasets import Dataset
 from ifef.data.images.duplicates import duplicate_warnings
 from ifef.inference.autoconfig.sanity import find_reordering, measure_skill
 from ifef.inference.provenance import run_with
+from ifef.inference.runner import Runner
 from ifef.inference.runtime.providers import LEAST_SHARE
 from ifef.inference.scoring.pipeline import Scored, score_dataset
 from ifef.workflows.provenance import now
@@ -34,19 +35,48 @@ _LARGE_SIDE = 1500
 """From this shorter side on, a photo takes longer to decode and shrink than a small model runs."""
 
 
+@dataclass(frozen=True, eq=False)
+class ScoredImages:
+    """What one pass over a dataset gave, for the images that were not set aside."""
+
+    outputs: Mapping[str, Floats]
+    """What the runner keeps of each image, by name."""
+    rows: Ints
+    """Each image's place in the dataset."""
+    images: Evidence
+    """The images with every column and with the run's provenance, but with no predictions."""
+
+
 def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY) -> Evidence:
-    """Run the model on every image. Rows are in the dataset's order, less those set aside."""
-    started = time.perf_counter()
+    """Run a classifier on every image. Rows are in the dataset's order, less those set aside."""
     dataset = subject.dataset.spelt_as(by)
-    _check_attributes(by, dataset, subject.options)
-    run = _describe(subject)
-    options, sources = subject.options.run, subject.options.sources(dataset)
-    if options.ray is None:
-        scored = score_dataset([subject.classifier], dataset, options, sources=sources)
+    check_attributes(by, dataset, subject.options)
+    scored = score_images(subject.classifier, dataset, subject.options, by=by)
+    return check_scores(subject, classifier_evidence(subject, scored))
+
+
+def score_images(
+    runner: Runner | None,
+    dataset: Dataset,
+    options: ModelOptions,
+    *,
+    by: Sequence[str],
+    sources: Sequence[AttributeSource] | None = None,
+) -> ScoredImages:
+    """Take every image through the pipeline, here or on Ray. With no runner, only measure them."""
+    started = time.perf_counter()
+    sources = options.sources(dataset) if sources is None else sources
+    thresholds = options.attribute_settings.thresholds
+    run = Run(
+        created=now(), seed=options.seed, data=dataset.location, attribute_settings=thresholds
+    )
+    run = run if runner is None else run_with(runner, run)
+    if runner is None or options.run.ray is None:
+        scored = score_dataset([runner] if runner else [], dataset, options.run, sources=sources)
     else:
         from ifef.inference.scoring.ray import score_on_cluster
 
-        scored, workers = score_on_cluster(subject.classifier, dataset, options, sources)
+        scored, workers = score_on_cluster(runner, dataset, options.run, sources)  # type: ignore[arg-type, unused-ignore]
         run = replace(run, **workers)
 
     unread = sorted(scored.problems)
@@ -59,10 +89,9 @@ def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY)
             f"{skipped[0].reason}.",
             "Check that the files are whole images.",
         )
-    notes, warnings = [*dataset.notes, *subject.notes], [*dataset.warnings, *subject.warnings]
-    notes += subject.classifier.notes
+    notes, warnings = [*dataset.notes, *(runner.notes if runner else ())], [*dataset.warnings]
     left_out: tuple[Skipped, ...] = ()
-    learned = keep & _learned_from(subject, scored.digests)
+    learned = keep & _learned_from(runner, scored.digests)
     if np.array_equal(learned, keep):
         warnings.append(
             "The model was trained on every one of these images, so the audit flatters it. "
@@ -77,37 +106,56 @@ def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY)
             f"leaves {int(keep.sum()):,}."
         )
 
-    outputs = {name: take_rows(matrix, keep) for name, matrix in scored.outputs[0].items()}
     images = image_table(dataset, scored, sources, keep)
-    (predictions,) = subject.classifier.tables(outputs, images).values()
-    if options.fast_decode:
+    sides = images.scores.get("resolution", [0])
+    if options.run.fast_decode:
         notes.append("Large JPEGs were decoded at a reduced size, which moves scores a little.")
-    elif scored.inferred and np.median(predictions.scores["resolution"]) >= _LARGE_SIDE:
+    elif scored.inferred and np.median(sides) >= _LARGE_SIDE:
         log.info("These photos are large. If they are JPEGs, --fast-decode saves most of the time.")
     if (share := run.provider_node_share or 1.0) < LEAST_SHARE:
         warnings.append(f"{run.provider} took only {share:.0%} of the model's nodes.")
-    warnings += _check_scores(subject, predictions)
-    warnings += duplicate_warnings(scored.digests[keep], predictions.y_true, dataset.files[keep])
-    warnings += attribute_warnings(predictions.scores)
-    timings = {"open": subject.opening_s, "score": time.perf_counter() - started}
-    return Evidence(
-        predictions=predictions,
+    evidence = Evidence(
+        predictions=images,
         by=tuple(by),
-        run=replace(run, timings_s=timings),
-        model_spec=subject.classifier.spec(subject.labels, subject.options.feature_tensor),
-        run_options=options,
+        run=replace(run, timings_s={"score": time.perf_counter() - started}),
+        run_options=options.run,
         data_spec=dataset.spec,
-        doubts=(*dataset.doubts, *subject.doubts),
+        doubts=dataset.doubts,
         skipped=(*dataset.skipped, *skipped),
         left_out=left_out,
         notes=tuple(notes),
-        warnings=tuple(warnings),
+        warnings=(*warnings, *attribute_warnings(images.scores)),
+    )
+    outputs = {name: take_rows(x, keep) for each in scored.outputs for name, x in each.items()}
+    return ScoredImages(outputs, np.flatnonzero(keep), evidence)
+
+
+def classifier_evidence(subject: ModelOnDataset, scored: ScoredImages) -> Evidence:
+    """Return the scored images with a classifier's predictions, and with how it was read."""
+    images = scored.images
+    (predictions,) = subject.classifier.tables(scored.outputs, images.predictions).values()
+    return replace(
+        images,
+        predictions=predictions,
+        run=replace(
+            images.run,
+            preprocess_source=subject.preprocess_source,
+            class_source=subject.class_source,
+            timings_s={"open": subject.opening_s, **images.run.timings_s},
+        ),
+        model_spec=subject.classifier.spec(subject.labels, subject.options.feature_tensor),
+        doubts=(*images.doubts, *subject.doubts),
+        notes=(*images.notes, *subject.notes),
+        warnings=(*images.warnings, *subject.warnings),
     )
 
 
-def _check_attributes(by: Sequence[str], dataset: Dataset, options: ModelOptions) -> None:
+def check_attributes(
+    by: Sequence[str], dataset: Dataset, options: ModelOptions, *, own: Sequence[str] = ()
+) -> None:
+    """Refuse a name in ``--by`` that is no column, cannot be measured and is not in ``own``."""
     settings = options.attribute_settings
-    known = dataset.column_names(settings)
+    known = [*dataset.column_names(settings), *own]
     if taken := [name for name in settings.functions if known.count(name) > 1]:
         raise InputError(
             f"The metadata of {dataset.location} already has the column {listing(taken)}.",
@@ -128,20 +176,8 @@ def _check_attributes(by: Sequence[str], dataset: Dataset, options: ModelOptions
         )
 
 
-def _describe(subject: ModelOnDataset) -> Run:
-    run = Run(
-        created=now(),
-        seed=subject.options.seed,
-        data=subject.dataset.location,
-        preprocess_source=subject.preprocess_source,
-        class_source=subject.class_source,
-        attribute_settings=subject.options.attribute_settings.thresholds,
-    )
-    return run_with(subject.classifier, run)
-
-
-def _learned_from(subject: ModelOnDataset, digests: Ints) -> Bools:
-    metadata = subject.classifier.model.metadata
+def _learned_from(runner: Runner | None, digests: Ints) -> Bools:
+    metadata = runner.model.metadata if runner else None
     return np.isin(digests, np.array(metadata.training_digests if metadata else (), np.uint64))
 
 
@@ -165,6 +201,13 @@ def image_table(
         files=dataset.files,
         digests=scored.digests[keep],
     )
+
+
+def check_scores(subject: ModelOnDataset, evidence: Evidence) -> Evidence:
+    """Return a classifier's evidence with the warnings that its rows call for."""
+    table = evidence.predictions
+    twins = duplicate_warnings(np.asarray(table.digests), table.y_true, np.asarray(table.files))
+    return replace(evidence, warnings=(*evidence.warnings, *_check_scores(subject, table), *twins))
 
 
 def _check_scores(subject: ModelOnDataset, predictions: Predictions) -> tuple[str, ...]:

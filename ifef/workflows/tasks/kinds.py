@@ -1,0 +1,37 @@
+"""Finding out which kind a model is, and collecting its tables."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ifef.data.predictions.cuts import with_cuts
+from ifef.workflows.scoring.collecting import ScoredImages
+from ifef.workflows.tasks.classifier import open_one_classifier
+from ifef.workflows.tasks.subject import Request, Subject, Tables
+
+KINDS: tuple[Callable[[Request], Subject | None], ...] = ()
+"""Each opens a request for its own kind of model, and returns None for any other."""
+
+
+def open_subject(request: Request) -> Subject:
+    """Open the model and the dataset as the first kind that claims them, or as a classifier."""
+    claimed = (subject for kind in KINDS if (subject := kind(request)) is not None)
+    return next(claimed, None) or open_one_classifier(request)
+
+
+def collect(subject: Subject, request: Request) -> tuple[ScoredImages, Tables]:
+    """Run the model, and return its outputs and its checked tables."""
+    scored = subject.score(request.by)
+    return scored, subject.checked(tables_of(subject, scored, request))
+
+
+def tables_of(subject: Subject, scored: ScoredImages, request: Request) -> Tables:
+    """Reduce outputs to tables, with the user's cuts. The user's clusters replace a kind's own."""
+    cluster = request.cluster_in(subject.dataset)
+    return {
+        name: replace(
+            table,
+            predictions=with_cuts(table.predictions, request.cuts),
+            cluster=cluster or table.cluster,
+        )
+        for name, table in subject.tables(scored).items()
+    }
