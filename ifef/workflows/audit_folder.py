@@ -28,7 +28,7 @@ from ifef.workflows.overwriting import same_place
 EVIDENCE_FORMAT = 2
 """Format 2 adds detectors. An audit of one classifier is format 1, which every release reads."""
 
-_PREDICTIONS = "predictions.parquet"
+_PREDICTIONS, _TRAINING = "predictions.parquet", "training.parquet"
 _EXPLANATIONS, _PICTURES = "explanations.npz", "examples.zip"
 _RECIPE, _JUNIT = "preprocess.json", "junit.xml"
 _REPORTS = ("report.json", "report.html", "summary.md", "model-card.md")
@@ -54,21 +54,18 @@ class _Stored:
     doubts: tuple[str, ...] = ()
     explained: bool
     detected: bool = False
+    training: bool = False
     pictures: tuple[int, ...]
 
 
-_AS_IN_EVIDENCE = {each.name for each in fields(_Stored)} - {
-    "format",
-    "explained",
-    "detected",
-    "pictures",
-}
+_APART = {"format", "explained", "detected", "training", "pictures"}
+_AS_IN_EVIDENCE = {each.name for each in fields(_Stored)} - _APART
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
 def check_audit_folder(folder: Path, *, from_model: bool, gated: bool) -> None:
     """Refuse a folder that could not take the audit, before the audit is run."""
-    names = [EVIDENCE_FILE, _PREDICTIONS, *_REPORTS]
+    names = [EVIDENCE_FILE, _PREDICTIONS, _TRAINING, *_REPORTS]
     names += [_RECIPE, _EXPLANATIONS, _PICTURES, *DETECTION_FILES] if from_model else []
     check_folder(folder, [*names, _JUNIT] if gated else names)
 
@@ -94,6 +91,9 @@ def inherit_from_audit(evidence: Evidence, *, out: str | Path | None) -> Evidenc
             f"{table} is from a detector's audit, and lacks its false alarms.",
             "Audit the model again with the other --by. The cache makes that quick.",
         )
+    if stored.training and evidence.training is None:
+        run = replace(evidence.run, train=stored.run.train, train_labels=stored.run.train_labels)
+        evidence = replace(evidence, run=run, training=load_evidence(table.parent).training)
     free = {*evidence.predictions.attributes, *evidence.predictions.scores} - {*evidence.by}
     return replace(
         evidence,
@@ -113,6 +113,7 @@ def write_audit(folder: Path, evidence: Evidence, report: Report, *, gated: bool
         format=1 if evidence.detections is None else EVIDENCE_FORMAT,
         explained=evidence.explanations is not None,
         detected=evidence.detections is not None,
+        training=evidence.training is not None,
         pictures=tuple(evidence.pictures),
     )
     page = render_audit(report, evidence.pictures)
@@ -128,6 +129,8 @@ def write_audit(folder: Path, evidence: Evidence, report: Report, *, gated: bool
         files[_EXPLANATIONS] = evidence.explanations.to_bytes()
     if evidence.detections is not None:
         files |= detection_files(evidence.detections)
+    if evidence.training is not None:
+        files[_TRAINING] = partial(write_predictions, evidence.training)
     if evidence.pictures:
         files[_PICTURES] = partial(_write_pictures, evidence.pictures)
     if gated:
@@ -161,6 +164,8 @@ def _load(folder: Path) -> Evidence:
         path = path_of(_PREDICTIONS)
         try:
             predictions = read_stored_predictions(path, remedy=_REMEDY)
+            path = path_of(_TRAINING)
+            training = read_stored_predictions(path, remedy=_REMEDY) if stored.training else None
             path = path_of(_EXPLANATIONS)
             explanations = Measurements.read(path) if stored.explained else None
             path = path_of(_PICTURES)
@@ -173,6 +178,7 @@ def _load(folder: Path) -> Evidence:
         predictions=predictions,
         **{name: getattr(stored, name) for name in _AS_IN_EVIDENCE},
         detections=detections,
+        training=training,
         explanations=explanations,
         pictures=pictures,
     )

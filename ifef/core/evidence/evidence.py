@@ -38,6 +38,10 @@ class Run:
     seed: int = 0
     data: str | None = None
     """The dataset's folder (the split itself) or URL, or the table's path."""
+    train: str | None = None
+    """The training images, where the audit was given them."""
+    train_labels: str | None = None
+    """Their table, likewise."""
     model: str | None = None
     model_sha256: str | None = None
     """Covers external data too."""
@@ -47,6 +51,10 @@ class Run:
     """How the recipe was settled, as a phrase: "given by --preprocess"."""
     class_source: str | None = None
     """How the class order was settled, as a phrase."""
+    score_column: str | None = None
+    """The column of a table's one binary score."""
+    score_meaning: str | None = None
+    """Whose probability that is: the ``first`` class's, the ``second``'s or the ``predicted``."""
     attribute_settings: dict[str, Any] = field(default_factory=dict)
     """The thresholds: ``low_light_below``, ``complex_above``, ``canny``."""
     provider: str | None = None
@@ -99,6 +107,8 @@ class Evidence:
     """The fairness notions that a stored audit measured. None stands for the default ones."""
     detections: Detections | None = None
     """A detector's photos and boxes. Each row of ``predictions`` is then an object."""
+    training: Predictions | None = None
+    """The training set's labels and the columns it shares with the audit. It has no predictions."""
     explanations: Measurements | None = None
     pictures: Mapping[int, Picture] = field(default_factory=dict)
     """Example images, by row."""

@@ -29,11 +29,3 @@ class RunOptions:
     cache: bool = True
     fast_decode: bool = False
     ray: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class TaskOptions:
-    """The flags that only some kinds of model take. None stands for a flag that was not given."""
-
-    min_score: float | None = None
-    iou: float | None = None

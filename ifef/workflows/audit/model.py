@@ -8,7 +8,7 @@ from typing import cast
 from ifef.audit.report import Report
 from ifef.core.arrays import Pixels
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
-from ifef.core.evidence.options import RunOptions, TaskOptions
+from ifef.core.evidence.options import RunOptions
 from ifef.data.attributes.measure import DEFAULT_BY, AttributeSettings
 from ifef.data.predictions.cuts import split_cuts
 from ifef.workflows.arguments import as_names
@@ -81,6 +81,8 @@ def audit_model(
         class_map=class_map,
         preprocess=preprocess,
         output=output,
+        min_score=min_score,
+        iou=iou,
         data_spec=data_spec,
         gated=gated,
         run=RunOptions(
@@ -98,7 +100,6 @@ def audit_model(
         by=tuple(by),
         cuts=cuts,
         cluster=cluster,
-        task=TaskOptions(min_score=min_score, iou=iou),
         criteria=criteria,
     )
     subject = open_subject(request)

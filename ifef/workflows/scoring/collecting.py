@@ -13,6 +13,7 @@ from ifef.core.evidence.evidence import Evidence, Run, Skipped
 from ifef.core.evidence.predictions import NO_PREDICTION, Predictions
 from ifef.core.formatting import counted, listing, suggestion
 from ifef.core.progress import log
+from ifef.core.storage.cache import Cache
 from ifef.core.storage.matrices import take_rows
 from ifef.data.attributes.measure import (
     DEFAULT_BY,
@@ -51,7 +52,7 @@ def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY)
     """Run a classifier on every image. Rows are in the dataset's order, less those set aside."""
     dataset = subject.dataset.spelt_as(by)
     check_attributes(by, dataset, subject.options)
-    scored = score_images(subject.classifier, dataset, subject.options, by=by)
+    scored = score_images(subject.classifier, dataset, subject.options, by=by, kept=subject.kept)
     return check_scores(subject, classifier_evidence(subject, scored))
 
 
@@ -62,6 +63,7 @@ def score_images(
     *,
     by: Sequence[str],
     sources: Sequence[AttributeSource] | None = None,
+    kept: Cache | None = None,
 ) -> ScoredImages:
     """Take every image through the pipeline, here or on Ray. With no runner, only measure them."""
     started = time.perf_counter()
@@ -72,7 +74,8 @@ def score_images(
     )
     run = run if runner is None else run_with(runner, run)
     if runner is None or options.run.ray is None:
-        scored = score_dataset([runner] if runner else [], dataset, options.run, sources=sources)
+        runners = [runner] if runner else []
+        scored = score_dataset(runners, dataset, options.run, sources=sources, cache=kept)
     else:
         from ifef.inference.scoring.ray import score_on_cluster
 

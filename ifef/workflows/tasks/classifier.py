@@ -33,7 +33,8 @@ class OneClassifier:
         return self.opened.dataset
 
     def score(self, by: Sequence[str]) -> ScoredImages:
-        return score_images(self.runner, self.dataset, self.opened.options, by=by)
+        options, kept = self.opened.options, self.opened.kept
+        return score_images(self.runner, self.dataset, options, by=by, kept=kept)
 
     def tables(self, scored: ScoredImages) -> Tables:
         return {"": classifier_evidence(self.opened, scored)}

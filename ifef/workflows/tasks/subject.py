@@ -13,7 +13,6 @@ from ifef.audit.report import Report
 from ifef.core.evidence.columns import Categorical
 from ifef.core.evidence.evidence import Evidence, Picture
 from ifef.core.evidence.measurements import Measurements
-from ifef.core.evidence.options import TaskOptions
 from ifef.core.evidence.predictions import Predictions
 from ifef.core.remarks import Remark
 from ifef.data.attributes.levels import LEVELS
@@ -27,6 +26,7 @@ from ifef.workflows.scoring.collecting import ScoredImages, check_attributes
 Tables: TypeAlias = dict[str, Evidence]
 """An audit's tables, by head. The only table of a model that has no heads is called ""."""
 
+_OF_SOME_KINDS = ("min_score", "iou")
 _RELATED = re.compile(r"(patient|lesion|subject|person|study|video)[ _]?id", re.IGNORECASE)
 
 
@@ -69,12 +69,11 @@ class Request:
     by: tuple[str, ...]
     cuts: dict[str, tuple[float, ...]] = field(default_factory=dict)
     cluster: str | None = None
-    task: TaskOptions = field(default_factory=TaskOptions)
     criteria: Criteria | None = None
 
     def takes(self, *names: str, kind: str) -> None:
-        """Refuse the options of ``task`` that are not among the names which this kind takes."""
-        others = {name: value for name, value in vars(self.task).items() if name not in names}
+        """Refuse the options that only other kinds take, given the names of this kind's own."""
+        others = {name: getattr(self.options, name) for name in _OF_SOME_KINDS if name not in names}
         refuse_flags(as_flags(others), because=f"to {self.model}, which is read as {kind}")
 
     def checked(self, dataset: Dataset, *, own: Sequence[str] = ()) -> Dataset:
