@@ -194,12 +194,16 @@ def _settle_geometry(sample: Sample, best: Trial) -> Trial:
     """Keep a preset's own geometry, unless the other is plainly likelier.
 
     A crop enlarges the object, and so can flatter a model that was trained without one. But a
-    model that was fine-tuned with ImageNet's values stretches as often as it crops.
+    model that was fine-tuned with ImageNet's values stretches as often as it crops. An ImageNet
+    classifier from Caffe or TensorFlow keeps the geometry that it was published with.
     """
     preset, count = _preset(best.recipe), sample.classifier.output.count
     own = best.recipe if best.recipe.geometry == preset.geometry else other_geometry(best.recipe)
     pair = [(own, best.matching), (other_geometry(own), best.matching)]
-    at_evens = preset.name == "imagenet" and count not in (imagenet.COUNT, imagenet.COUNT + 1)
+    published = count in (imagenet.COUNT, imagenet.COUNT + 1)
+    if published and preset.name != "imagenet":
+        return best
+    at_evens = preset.name == "imagenet" and not published
     for rows in _growing(sample.rows[:TELLING_SAMPLE], _FEW // 2):
         usual, other = sample.trials(pair, rows)
         lead = 0.0 if _are_alike(usual, other) else other.lead(usual)
