@@ -1,7 +1,9 @@
 """Shared ways to time a command, and to report a goal as a ratio measured in one run."""
 
+import compileall
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -55,6 +57,18 @@ def real_data():
 def private_cache(tmp_path_factory, monkeypatch):
     """Give each benchmark an empty cache of its own."""
     monkeypatch.setenv("IFEF_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """The ``env`` in which ``timed("ifef", ...)`` runs the first release, from git's history."""
+    folder = tmp_path_factory.mktemp("release")
+    git = ["git", "-C", Path(__file__).parents[1], "archive", "-o", folder / "a.tar", "7cf58ca"]
+    if subprocess.run(git, check=False).returncode:
+        pytest.skip("this clone lacks the first release's commit")
+    shutil.unpack_archive(folder / "a.tar", folder)
+    compileall.compile_dir(folder / "ifef", quiet=1)
+    return {"PYTHONPATH": folder, "PYTHONSAFEPATH": 1}
 
 
 @pytest.fixture(scope="session")

@@ -9,13 +9,6 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from ifef.core.parallel import available_cores
-from ifef.data.attributes.measure import DEFAULT_SETTINGS
-from ifef.data.attributes.sources import attribute_sources
-from ifef.data.datasets import open_dataset
-from ifef.inference.classifier import open_classifier
-from ifef.inference.model.file import load_model
-from ifef.inference.scoring.pipeline import Pipeline
 from tests.colour_models import TWELVE, write_model
 
 RIVALS = Path(__file__).parent / "rivals"
@@ -45,11 +38,11 @@ def train(real_data):
 def audit(timed, model, tmp_path):
     """Times the command with the recipe given and no explanations, by default on a cold cache."""
 
-    def run(data, *flags, cache=None, out="report", rounds=1, model=model):
+    def run(data, *flags, cache=None, out="report", rounds=1, model=model, env=None):
         return timed(
             *("ifef", "audit", "--model", model, "--data", data, "--preprocess", "unit"),
             *("--no-explain", "--out", tmp_path / out, *flags),
-            env={"IFEF_CACHE_DIR": cache or tmp_path / f"cache-{time.time_ns()}"},
+            env={"IFEF_CACHE_DIR": cache or tmp_path / f"cache-{time.time_ns()}", **(env or {})},
             rounds=rounds,
         )
 
@@ -62,25 +55,47 @@ def test_help(benchmark, timed, figure):
     figure("ifef --help, seconds", timing.seconds, at_most=0.3)
 
 
-def test_audit_beside_the_runtime_alone(benchmark, timed, figure, audit, model, train, tmp_path):
+def test_audit_beside_the_runtime_alone(
+    benchmark, timed, figure, audit, model, train, first_release, tmp_path
+):
     # Rounds alternate, so that a machine that speeds up or slows down favours neither.
     colds, bares = [], []
 
     def one_round():
-        colds.append(audit(train, cache=tmp_path / f"cache{len(colds)}"))
+        colds.append(audit(train, "--no-cache"))
         bares.append(json.loads(timed("python", RIVALS / "bare_runtime.py", model, train).stdout))
 
-    benchmark.pedantic(one_round, rounds=5)
-    warm = audit(train, cache=tmp_path / "cache0", rounds=3)
+    benchmark.pedantic(one_round, rounds=3)
+    released = audit(train, "--no-cache", env=first_release, out="released")
+    audit(train, cache=tmp_path / "cache")
+    warm = audit(train, cache=tmp_path / "cache", rounds=3)
 
     cold = float(np.median([each.seconds for each in colds]))
     bare = float(np.median([each["seconds"] for each in bares]))
     figure("cold audits of five/train", "; ".join(map(str, colds)))
+    figure("the first release's", released)
     figure("bare runtime", "; ".join(f"{each['seconds']:.2f} s {each['set_up']}" for each in bares))
     figure("warm audit", warm)
-    figure("audit's rate / bare runtime's", bare / cold, at_least=0.8)
-    figure("audit's peak memory, MB", max(each.peak_mb for each in colds), at_most=700)
+    figure("audit's rate / bare runtime's", bare / cold, at_least=0.83)
+    peak = float(np.median([each.peak_mb for each in colds]))
+    figure("peak memory / the first release's", peak / released.peak_mb, at_most=1)
     figure("warm time / cold time", warm.seconds / cold, at_most=1 / 6)
+
+
+def test_a_first_audit_with_no_flags(benchmark, timed, figure, audit, model, real_data, tmp_path):
+    data, firsts, plains = real_data / "five/test", [], []
+
+    def one_round():
+        command = ("ifef", "audit", "--model", model, "--data", data, "--out", tmp_path / "first")
+        firsts.append(timed(*command, env={"IFEF_CACHE_DIR": tmp_path / f"cache{len(firsts)}"}))
+        plains.append(audit(data, "--no-cache"))
+
+    benchmark.pedantic(one_round, rounds=3)
+
+    first, plain = (float(np.median([each.seconds for each in runs])) for runs in (firsts, plains))
+    figure("first audits of five/test", "; ".join(map(str, firsts)))
+    figure("plain audits", "; ".join(map(str, plains)))
+    figure("first audit's time / plain audit's", first / plain, at_most=3)
 
 
 def test_audit_beside_the_usual_script(benchmark, timed, figure, audit, model, train):
@@ -173,22 +188,28 @@ def test_ten_times_the_images(benchmark, figure, audit, free_model, train, tmp_p
     figure("growth in peak memory", many.peak_mb / few.peak_mb, at_most=1.5)
 
 
-def test_decoding_and_attributes_alone(benchmark, figure, free_model, train):
-    """What limits a GPU: the pipeline with a model that costs next to nothing."""
-    dataset = open_dataset(train)
-    classifier = open_classifier(load_model(free_model), provider="cpu")
-    pipeline = Pipeline(
-        [classifier], dataset, sources=attribute_sources(DEFAULT_SETTINGS, boxes=True)
+@pytest.mark.parametrize("photos", ["train", "large_photos"])
+def test_the_hosts_work(benchmark, figure, timed, free_model, first_release, photos, request):
+    """What limits a GPU: the pipeline on one core, with a model that costs next to nothing."""
+    count, goal = (2000, 2) if photos == "train" else (40, None)
+    command = (
+        "python",
+        RIVALS / "host_rate.py",
+        free_model,
+        request.getfixturevalue(photos),
+        count,
     )
+    ours, released = [], []
 
-    def rate(threads, processes):
-        started = time.perf_counter()
-        parts = pipeline.stream(rows, threads=threads, processes=processes)
-        return sum(part.inferred for _, part in parts) / (time.perf_counter() - started)
+    def one_round():
+        ours.append(float(timed(*command).stdout))
+        released.append(float(timed(*command, env=first_release).stdout))
 
-    rows, cores = np.arange(len(dataset)), available_cores()
-    one, threaded = rate(1, False), rate(cores, False)
-    apart = benchmark.pedantic(rate, (cores, True), rounds=1)
-    figure("images a second with a free model, 1 core", one)
-    figure(f"the same on {cores} cores, in threads", threaded)
-    figure(f"the same on {cores} cores, in processes, their start included", apart)
+    benchmark.pedantic(one_round, rounds=3)
+
+    figure(f"{photos}: images a second on one core", float(np.median(ours)))
+    figure(
+        "the same / the first release's",
+        float(np.median(ours) / np.median(released)),
+        at_least=goal,
+    )
