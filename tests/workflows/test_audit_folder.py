@@ -60,7 +60,7 @@ def test_a_damaged_folder_is_an_error_that_names_the_file(folder, name, damage):
 
 
 def test_a_folder_from_a_later_release_asks_for_an_upgrade(folder):
-    (folder / "evidence.json").write_text('{"format": 2}')
+    (folder / "evidence.json").write_text('{"format": 3}')
 
     with pytest.raises(InputError, match="Upgrade ifef"):
         load_evidence(folder)

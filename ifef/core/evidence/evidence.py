@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
+from ifef.core.arrays import Floats, Ints
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.detections import Detections
+from ifef.core.evidence.heads import Head
 from ifef.core.evidence.measurements import Measurements
 from ifef.core.evidence.options import ModelSpec, RunOptions
-from ifef.core.evidence.predictions import Predictions
+from ifef.core.evidence.predictions import Predictions, predicted_classes
 from ifef.core.version import __version__
 
 EVIDENCE_FILE = "evidence.json"
@@ -33,6 +35,8 @@ class Run:
     ifef_version: str = __version__
     created: str | None = None
     """UTC, in ISO 8601."""
+    task: str = "classification"
+    """Or ``detection``, in which a row is an object."""
     command: tuple[str, ...] = ()
     """A command line that repeats the run."""
     seed: int = 0
@@ -86,6 +90,8 @@ class Evidence:
     by: tuple[str, ...]
     """The attributes that are crossed with the class to form cells."""
     run: Run = field(default_factory=Run)
+    head: Head | None = None
+    """Set where the audit has a table for each of a model's heads or labels."""
     model_spec: ModelSpec | None = None
     """None for a table, and for a folder of the first release, as ``run_options`` is."""
     run_options: RunOptions | None = None
@@ -112,3 +118,20 @@ class Evidence:
     explanations: Measurements | None = None
     pictures: Mapping[int, Picture] = field(default_factory=dict)
     """Example images, by row."""
+
+    def decide(self, probabilities: Floats, rows: Ints) -> Ints:
+        """Turn other scores for some rows into predictions, as the table's own were."""
+        if self.head is None:
+            return predicted_classes(probabilities)
+        return self.head.decide(probabilities, self.predictions.y_true[rows])
+
+
+Tables: TypeAlias = dict[str, Evidence]
+"""An audit's tables, by head. The only table of a model that has no heads is called ""."""
+
+
+def as_tables(evidence: Evidence | Tables) -> Tables:
+    """Return one table as an audit's only one."""
+    if isinstance(evidence, Evidence):
+        return {evidence.head.name if evidence.head else "": evidence}
+    return evidence

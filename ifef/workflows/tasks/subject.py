@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
 from ifef.audit.cells.groups import group_rows
 from ifef.audit.report import Report
 from ifef.core.evidence.columns import Categorical
-from ifef.core.evidence.evidence import Evidence, Picture
+from ifef.core.evidence.evidence import Evidence, Picture, Tables
 from ifef.core.evidence.measurements import Measurements
 from ifef.core.evidence.predictions import Predictions
 from ifef.core.remarks import Remark
@@ -23,8 +23,7 @@ from ifef.workflows.audit.criteria import Criteria, cluster_column
 from ifef.workflows.scoring import ModelOnDataset, ModelOptions
 from ifef.workflows.scoring.collecting import ScoredImages, check_attributes
 
-Tables: TypeAlias = dict[str, Evidence]
-"""An audit's tables, by head. The only table of a model that has no heads is called ""."""
+__all__ = ["Request", "Subject", "Tables", "check_groups"]
 
 _OF_SOME_KINDS = ("min_score", "iou")
 _RELATED = re.compile(r"(patient|lesion|subject|person|study|video)[ _]?id", re.IGNORECASE)

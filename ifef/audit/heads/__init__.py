@@ -1,0 +1,1 @@
+"""What a report says of each head or label, besides what it says of any table."""
