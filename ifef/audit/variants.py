@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ifef.audit.cells.counts import FEW_IMAGES
 from ifef.audit.cells.gaps import GAPS, Gap
 from ifef.audit.cells.groups import cell_name
 from ifef.audit.compare.comparison import Comparison, compare_paired
@@ -62,6 +63,7 @@ class Variant(Build):
     decision: Decision
     accuracy: Estimate
     worst_cell: str | None
+    """Among the cells that are large enough to judge, if there are any."""
     worst_cell_accuracy: Estimate
     eo_gap: Gap
     agreement: Estimate
@@ -114,7 +116,7 @@ def assess(build: Build, evidence: Evidence, reference: Evidence, policy: Policy
     decision = judge(facts, policy, plan=False).decision
     comparison = compare_paired(paired, reference, evidence)
     filled = (cell for cell in comparison.cells if cell.n)
-    worst = min(filled, key=lambda cell: cell.after.value or 0.0)
+    worst = min(filled, key=lambda cell: (cell.n < FEW_IMAGES, cell.after.value or 0.0))
     old, new = reference.predictions, evidence.predictions
     lost = np.bincount(facts.counts.index[new.y_pred == NO_PREDICTION])
     same = (old.y_pred == new.y_pred).astype(np.float64)

@@ -12,7 +12,7 @@ from ifef.audit.cells.values import Disparity, Tally
 from ifef.core.arrays import Floats, Ints
 from ifef.stats.bounds import Rate, adjusted_pairs, difference, range_bounds
 from ifef.stats.contrasts import Contrasts, against_the_rest
-from ifef.stats.intervals import ratio
+from ifef.stats.intervals import ratio, wilson
 
 _MOST_FOR_ONE_TEST = 0.4
 """The part of a search's error rate that one test may have, however few the others are."""
@@ -175,3 +175,35 @@ def _share_out(alpha: float, weights: Sequence[float], flukes: Sequence[Floats])
         spent = sum(np.minimum(each, tail).sum() for each, tail in zip(live, tails, strict=True))
         tails = np.minimum(tails * alpha / max(spent, 1e-12), _MOST_FOR_ONE_TEST * alpha)
     return np.asarray(tails)
+
+
+def find_held_pair(
+    tables: Sequence[tuple[RateTable, float]], *, limit: float, alpha: float
+) -> tuple[Disparity, float] | None:
+    """Do the same for each cell against the surest good cell of its class.
+
+    Where half the groups are weak, each of them is diluted by the others in "the rest".
+    """
+    found = []
+    for table, weight in tables:
+        if table.pooled or table.edges or len(table.groups) < 3:
+            continue
+        good, n = table.effective()
+        filled, best = np.count_nonzero(n, axis=1), wilson(good, n)[0].argmax(axis=1)
+        rates = ratio(good, n)
+        ahead = np.take_along_axis(rates, best[:, None], axis=1)
+        ks, gs = np.nonzero(ahead - rates > limit + 1e-12)
+        if not len(ks):
+            continue
+        # The good cell was picked by the data, so every ordered pair counts as a test.
+        tail = alpha * weight / np.sum(filled * (filled - 1))
+        pairs = Contrasts(*(part[ks, at][None] for at in (gs, best[ks]) for part in (good, n)))
+        own, other = pairs.accuracies(tail)
+        lows = difference(other, own).low
+        hopeful = np.flatnonzero(lows > 0)
+        proven = hopeful[pairs.take(hopeful).p_values(mid=True) <= tail]
+        if len(proven):
+            at = proven[lows[proven].argmax()]
+            pair = table.disparity(int(ks[at]), int(gs[at]), int(best[ks[at]]))
+            found.append((pair, float(lows[at])))
+    return max(found, key=lambda each: each[1], default=None)

@@ -9,7 +9,9 @@ from ifef.core.arrays import Floats
 from ifef.core.evidence.columns import cut_at
 from ifef.core.evidence.predictions import Predictions
 
-_TAILS = np.array([0.02, 0.05, 0.1])
+_TAILS = np.array([0.0002, 0.001, 0.005, 0.02, 0.05, 0.1])
+_ALWAYS, _FEWEST_IN_A_TAIL = 0.02, 20
+"""A tail that holds a smaller share than the first is watched only if it has this many rows."""
 _BANDS = 20
 
 
@@ -23,7 +25,8 @@ def finer_cuts(predictions: Predictions, counts: CellCounts, name: str) -> list[
     ordered = np.sort(values[np.isfinite(values)])
     if len(ordered) == 0 or ordered[0] == ordered[-1]:
         return []
-    tails = _edges(ordered, np.concatenate([_TAILS, 1 - _TAILS]))
+    shares = _TAILS[min(_ALWAYS, _FEWEST_IN_A_TAIL / len(ordered)) <= _TAILS]
+    tails = _edges(ordered, np.concatenate([shares, 1 - shares]))
     bands = _edges(ordered, np.arange(1, _BANDS) / _BANDS)
     # One pass over the rows counts them between all the edges, and every cut adds those up.
     edges, size = np.union1d(tails, bands), len(counts.classes)
@@ -59,9 +62,9 @@ def finer_cuts(predictions: Predictions, counts: CellCounts, name: str) -> list[
 
 def _edges(ordered: Floats, shares: Floats) -> Floats:
     """Return short decimals that cut sorted numbers nearly at these shares."""
-    slack = _TAILS.min() * len(ordered) / 5
 
-    def short(edge: float) -> float:
+    def short(edge: float, share: float) -> float:
+        slack = min(share, 1 - share, _ALWAYS) * len(ordered) / 5
         place = np.searchsorted(ordered, edge)
         rounded = (float(f"{edge:.{digits}g}") for digits in range(2, 18))
         return next(
@@ -71,4 +74,4 @@ def _edges(ordered: Floats, shares: Floats) -> Floats:
     # Many rows may tie at the least value, and are then the lower tail.
     above_least = ordered[np.searchsorted(ordered, ordered[0], "right")]
     exact = np.maximum(ordered[(shares * len(ordered)).astype(int)], above_least)
-    return np.unique([short(edge) for edge in exact])
+    return np.unique(list(map(short, exact, shares)))

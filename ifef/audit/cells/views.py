@@ -15,6 +15,9 @@ from ifef.core.evidence.columns import MISSING
 from ifef.stats.design_effect import Clustering
 from ifef.stats.intervals import ratio
 
+COMMON = 0.02
+"""A test set would need tens of thousands of rows to clear rarer groups, and would never pass."""
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class View(Counts):

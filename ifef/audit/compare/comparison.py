@@ -13,7 +13,7 @@ from ifef.audit.cells.values import Disparity
 from ifef.audit.compare.paired import Paired, Partition
 from ifef.audit.explanations.result import Headline, headline
 from ifef.audit.explanations.summary import summarise
-from ifef.core.arrays import Texts
+from ifef.core.arrays import Bools, Ints, Texts
 from ifef.core.estimates import Estimate
 from ifef.core.evidence.evidence import Evidence, Run
 from ifef.core.evidence.predictions import NO_PREDICTION, Predictions
@@ -129,13 +129,13 @@ def compare_paired(paired: Paired, before: Evidence, after: Evidence) -> Compari
 
 
 def list_flips(paired: Paired, *, most: int | None = None) -> list[Flip]:
-    """Return the broken images and then the fixed ones, at most ``most`` of each, evenly spaced."""
+    """Return the broken images and then the fixed ones, or a sample of ``most`` of each."""
     old, new = paired.pairing.before, paired.pairing.after
     flips = []
     for fixed, flipped in ((False, old.correct & ~new.correct), (True, new.correct & ~old.correct)):
         places = np.flatnonzero(flipped)
-        if most is not None and len(places) > most:
-            places = places[np.linspace(0, len(places) - 1, most).astype(int)]
+        if most is not None:
+            places = _sample(places, paired.cells, old.correct != new.correct, most)
         for place in places.tolist():
             row = int(paired.pairing.rows[place])
             flips.append(
@@ -150,6 +150,17 @@ def list_flips(paired: Paired, *, most: int | None = None) -> list[Flip]:
                 )
             )
     return flips
+
+
+def _sample(places: Ints, cells: Ints, flipped: Bools, most: int) -> Ints:
+    """Put first the flips of the cells that moved most surely their way, then spread the rest."""
+    own, every = (np.bincount(cells[rows], minlength=cells.max() + 1) for rows in (places, flipped))
+    surety = (2 * own - every) / np.sqrt(np.maximum(every, 1))
+    places = places[np.argsort(-surety[cells[places]], kind="stable")]
+    if len(places) <= most:
+        return places
+    spread = np.linspace(most // 2, len(places) - 1, most - most // 2).astype(int)
+    return np.append(places[: most // 2], places[spread])
 
 
 def in_turns(comparisons: Sequence[Comparison]) -> list[int]:

@@ -1,13 +1,16 @@
 """Audits that can show no gap for a reason other than an even model. None of them may pass."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import bdtr
 
 from ifef.audit.cells.counts import FEW_IMAGES, CellCounts
 from ifef.audit.cells.groups import plain_name
-from ifef.audit.cells.views import View, count_views, view_names
+from ifef.audit.cells.views import COMMON, View, count_views, view_names
+from ifef.audit.gate.metrics import METRICS
+from ifef.audit.gate.policy import Rule
 from ifef.core.evidence.columns import MISSING
 from ifef.core.evidence.evidence import Evidence
 from ifef.core.formatting import percent
@@ -21,23 +24,39 @@ MOST_SKIPPED_OF_A_KIND = 0.2
 _FEW = 5
 """Fewer rows than this say nothing of a group, whether they were lost or are all that it has."""
 _ABOVE_GUESSING = 0.05
-_BY_LUCK = 0.001
-"""A class is tied to a group if luck would so concentrate some class less often than this."""
+_BY_LUCK, _WHOLLY_BY_LUCK = 0.001, 0.02
+"""A class is tied to a group if luck would put some class nearly, or wholly, in one less often."""
 
 _MEND_SKIPPED = "Mend or remove the skipped files or rows, and audit again."
+_CHECK_THE_READING = "Check the labels, the class order and the preprocessing."
 _SETTLE_DOUBTS = (
     "Say how the model is to be read, with --preprocess and --classes, and audit again."
 )
 
 
-def why_broken(evidence: Evidence, counts: CellCounts, *, by_group: bool = True) -> Remark | None:
+def why_broken(evidence: Evidence, counts: CellCounts, rules: Sequence[Rule]) -> Remark | None:
     """Say why an audit cannot pass. The lead is the reason, and the detail is the remedy.
 
-    ``by_group`` is for a policy that compares groups, which needs classes that they share.
+    Only rules that compare groups need classes that the groups share and the model knows.
     """
     if evidence.doubts:
         return Remark(lead_of(evidence.doubts[0]), _SETTLE_DOUBTS)
-    return _skipped(evidence, counts) or _guessing(counts) or (_tied(counts) if by_group else None)
+    found = _skipped(evidence, counts) or _guessing(counts, len(evidence.predictions.classes))
+    if any(rule.view == "all" and rule.metric == "condition_gap" for rule in rules):
+        found = found or _lone_level(counts)
+    if any(METRICS[rule.metric].by_group for rule in rules):
+        found = found or _tied(counts) or _guessed_class(counts)
+    return found
+
+
+def _lone_level(counts: CellCounts) -> Remark | None:
+    for name, levels in zip(counts.groups.attributes, counts.groups.levels, strict=True):
+        if len(levels) == 1:
+            return Remark(
+                f"In every row, {name} is {levels[0]}, so there is nothing to compare it with.",
+                f"Add rows with another {name}, or leave it out of --by.",
+            )
+    return None
 
 
 def _skipped(evidence: Evidence, counts: CellCounts) -> Remark | None:
@@ -57,14 +76,21 @@ def _skipped(evidence: Evidence, counts: CellCounts) -> Remark | None:
         names = view.groups.attributes
         sizes = zip(view.group_names, view.n.sum(axis=0).tolist(), strict=True)
         rows = {tuple(group.values()): size for group, size in sizes}
-        levels = (
+        levels = [
             tuple(each.attributes.get(name, MISSING) for name in names) for each in evidence.skipped
-        )
+        ]
         for group, count in Counter(levels).items():
             if MISSING not in group:
                 place = plain_name(None, dict(zip(names, group, strict=True)))
                 # A lone row with a level of its own is more likely a table's line of totals.
                 losses.append((place, count, rows.get(group, 0), 2 if len(names) == 1 else _FEW))
+        column = {group: g for g, group in enumerate(rows)}
+        cells = Counter(zip((each.class_ for each in evidence.skipped), levels, strict=True))
+        for (name, group), count in cells.items():
+            if count >= _FEW and name in held and group in column and MISSING not in group:
+                place = f"of {plain_name(name, view.group_names[column[group]])}"
+                left = int(view.n[counts.classes.index(name), column[group]])
+                losses.append((place, count, left, _FEW))
     for place, count, left, fewest in sorted(losses, key=lambda loss: -loss[1]):
         if count >= (_FEW if left else fewest) and count > MOST_SKIPPED_OF_A_KIND * (count + left):
             return Remark(
@@ -75,21 +101,21 @@ def _skipped(evidence: Evidence, counts: CellCounts) -> Remark | None:
     return None
 
 
-def _guessing(counts: CellCounts) -> Remark | None:
+def _guessing(counts: CellCounts, known_classes: int) -> Remark | None:
     """A model that ignores its input is equally good everywhere."""
     rows, sizes = int(counts.n.sum()), counts.n.sum(axis=1)
     if counts.unscored.sum() == rows:
         return Remark(
             f"None of the {rows:,} rows has a prediction.", "Check that the scores are finite."
         )
-    remedy = "Check the labels, the class order and the preprocessing."
     if not counts.hits.any():
-        return Remark(f"None of the {rows:,} predictions is right.", remedy)
-    if len(sizes) < 2:
+        return Remark(f"None of the {rows:,} predictions is right.", _CHECK_THE_READING)
+    if len(sizes) < 2 and (known_classes < 2 or counts.unscored.any()):
         return None
     balanced = float(np.mean(counts.hits.sum(axis=1) / sizes))
     # A guesser that names each class as often as this model does gets that share of it right.
-    given = counts.predicted.sum(axis=1) / rows
+    # With one class in the data that share is its accuracy, so the guesser picks evenly.
+    given = counts.predicted.sum(axis=1) / rows if len(sizes) > 1 else np.ones(1) / known_classes
     chance, margin = float(given.mean()), min(_ABOVE_GUESSING, float(given.mean()) / 2)
     if rows >= FEW_IMAGES:
         luck = np.sqrt(np.sum(given * (1 - given) / sizes) * counts.clustering.overall())
@@ -99,7 +125,22 @@ def _guessing(counts: CellCounts) -> Remark | None:
     return Remark(
         f"The model is not shown to be better than guessing: the mean accuracy of its classes is "
         f"{percent(balanced)}, and guessing gives {percent(chance)}.",
-        remedy,
+        _CHECK_THE_READING,
+    )
+
+
+def _guessed_class(counts: CellCounts) -> Remark | None:
+    """A class that is never recognised, as when two names are swapped, shows no gap either."""
+    n, hits, given = (part.sum(axis=1) for part in (counts.n, counts.hits, counts.predicted))
+    common = counts.judged.any(axis=1) & (n >= max(FEW_IMAGES, COMMON * n.sum()))
+    blind = np.flatnonzero(common & (hits / n <= ratio(given - hits, n.sum() - n, otherwise=0)))
+    if not len(blind):
+        return None
+    k = int(blind[n[blind].argmax()])
+    return Remark(
+        f"For {plain_name(counts.classes[k], {})} the model is no better than guessing: it gets "
+        f"{hits[k]:,} of {n[k]:,} right.",
+        f"{_CHECK_THE_READING} Exempt the class in a policy if the model need not know it.",
     )
 
 
@@ -115,9 +156,12 @@ def _tied_class(view: View) -> Remark | None:
     size, others = n.sum(axis=1), (n.sum(axis=0) - n) * known
     outside, home = size - n.max(axis=1), n.argmax(axis=1)
     elsewhere = 1 - ratio(others[np.arange(len(n)), home], others.sum(axis=1), otherwise=1)
-    tied = (outside < _FEW) & (bdtr(outside, size, elsewhere) < _BY_LUCK / len(n))
+    rarely = np.where(outside, _BY_LUCK, _WHOLLY_BY_LUCK) / len(n)
+    tied = (outside < _FEW) & (bdtr(outside, size, elsewhere) < rarely)
     # A handful outside is a fair sample of a small class, and no sample of a large one.
     tied &= outside <= size * elsewhere / 10
+    # A common class with no row outside needs no test.
+    tied |= (outside == 0) & (elsewhere > 0) & (size >= max(_FEW, COMMON * size.sum()))
     if not tied.any():
         return None
     # The least accurate of them is the one that could hide most.

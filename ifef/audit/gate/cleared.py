@@ -56,8 +56,8 @@ def why_it_passes(results: Sequence[RuleResult], cleared: Cleared | None) -> str
     every = any(each.view == "all" and each.metric == "condition_gap" for each in results)
     if every and cleared.not_cleared and cleared.share < 0.9:
         return (
-            "Each attribute alone is proven to be within the limit. Crossed groups that are "
-            f"common enough to prove hold {reach} of the rows."
+            "Each attribute alone, and each common pair, is proven to be within the limit. With "
+            f"all crossed, the groups that are large enough to prove hold {reach} of the rows."
         )
     return f"The groups that hold {reach} of the rows are proven to be within the limit."
 

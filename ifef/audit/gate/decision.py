@@ -149,6 +149,9 @@ def rule_reason(result: RuleResult, reading: MetricValue) -> str:
         return f"The {_subject(result)} is real, and likely above {_limit(result)}."
     if result.verdict == "fail" or reading.unseen or result.estimate.value is None:
         return result.text
+    found, unit = result.estimate, result.unit
+    reach, worst = ("large", found.high) if result.min is None else ("low", found.low)
     return (
-        f"There is too little data to tell whether the {_subject(result)} keeps {_limit(result)}."
+        f"There is too little data to tell whether the {_subject(result)} keeps {_limit(result)}: "
+        f"it could be as {reach} as {show_value(worst, unit)}{_suffix(unit)}."
     )

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ifef.audit.cells.counts import Counts
-from ifef.audit.cells.views import view_names
+from ifef.audit.cells.views import COMMON, view_names
 from ifef.audit.gate.metrics import METRICS
 from ifef.core.arrays import Bools
 from ifef.core.errors import InputError, unknown_name
@@ -170,11 +170,9 @@ _POOLING = (
     "subgroup_accuracy_drop",
 )
 """The metrics that a model meets by always saying no to a rare label."""
-_COMMON = 0.02
-"""A test set would need tens of thousands of rows to clear rarer groups, and would never pass."""
 _CONDITION = Rule(metric="condition_gap", max=0.15, view="all")
 _WITHIN_CLASS = Rule(metric="eo_gap_within_class", max=0.15, view="all")
-_SUBGROUP_DROP = Rule(metric="subgroup_accuracy_drop", view="all", min_share=_COMMON)
+_SUBGROUP_DROP = Rule(metric="subgroup_accuracy_drop", view="all", min_share=COMMON)
 # A subgroup has a fraction of the rows, so it is watched at one margin and cleared at a wider one.
 _REGRESSION = (
     Rule(metric="accuracy_drop", max=0.02),
@@ -186,8 +184,8 @@ BUILT_IN = {
     name: Policy(name=name, rules=rules)
     for name, rules in {
         "default": (
-            replace(_CONDITION, min_share=_COMMON),
-            replace(_WITHIN_CLASS, min_share=_COMMON, on_inconclusive="watch"),
+            replace(_CONDITION, min_share=COMMON),
+            replace(_WITHIN_CLASS, min_share=COMMON, on_inconclusive="watch"),
         ),
         "strict": (_CONDITION, _WITHIN_CLASS),
         "paper": tuple(Rule(metric=m, max=0.15, decide="estimate") for m in ("eo_gap", "dp_gap")),

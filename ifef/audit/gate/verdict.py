@@ -52,8 +52,7 @@ def judge(
     tested = sum(r.decide == "bounds" and METRICS[r.metric].unit != "images" for r in rules)
     alpha = share * ALPHA / max(tested, 1)
     trials = [Trial.of(rule, narrowed(facts, rule, share), alpha) for rule in rules]
-    by_group = any(METRICS[rule.metric].by_group for rule in rules)
-    broken = why_broken(facts.evidence, facts.counts, by_group=by_group)
+    broken = why_broken(facts.evidence, facts.counts, rules)
     failed = any(trial.verdict == "fail" for trial in trials)
     held = broken or any(trial.blocks for trial in trials)
     verdict: Verdict = "fail" if failed else "inconclusive" if held else "pass"

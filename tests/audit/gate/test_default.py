@@ -16,6 +16,7 @@ from ifef.audit.gate.verdict import judge
 from ifef.audit.report import build_report
 from ifef.audit.search.discovery import find_slices
 from ifef.core.evidence.evidence import Skipped
+from ifef.data.predictions import read_predictions
 from ifef.report.junit import render_junit
 from tests.report.samples import REPORTS, report_of
 from tests.tables import from_counts
@@ -172,6 +173,55 @@ def test_no_policy_passes_a_broken_audit(policy, fault):
 
     assert quick(EVEN, BUILT_IN[policy], baseline=EVEN).verdict == "pass"
     assert quick(evidence, BUILT_IN[policy], baseline=evidence).verdict != "pass"
+
+
+def counted(accuracies, sizes, **options):
+    accuracies, sizes = np.broadcast_arrays(accuracies, sizes)
+    return from_counts(np.rint(accuracies * sizes).astype(int), sizes, **options)
+
+
+THREE_SITES = counted(0.9, [[400] * 3] * 4 + [[400, 400, 0]])
+HIDDEN = {
+    "8 of the 8 rows of class c2": counted([[0.9], [0.9], [0.1]], [[150, 150]] * 2 + [[8, 0]]),
+    "400 of the 400 rows of class c2": counted(0.9, [[4_000, 60]] * 2 + [[400, 0]]),
+    "class c3 the model is no better than guessing": counted([[0.9]] * 3 + [[0]] * 2, [300, 300]),
+    "guessing gives 50.0%": counted([[0.5, 0.5]], 1_000),
+    "In every row, sex is m": counted(
+        0.9, np.full((2, 2), 500), attributes={"sex": ("m",), "site": ("a", "b")}
+    ),
+    "80 of the 80 files or rows of class c4 where site is s2": replace(
+        THREE_SITES, skipped=(Skipped("x.jpg", "is empty", "c4", {"site": "s2"}),) * 80
+    ),
+    "73.0% right (146 of 200), against 92.0% (184 of 200)": counted(
+        [[0.92] * 3 + [0.73] * 3] + [[0.9] * 6] * 4, 200
+    ),
+    "77.0% right (308 of 400), against 95.0%": counted([[0.95, 0.86, 0.77]] + [[0.9] * 3] * 4, 400),
+}
+
+
+@pytest.mark.parametrize("words", HIDDEN)
+def test_what_an_average_hides_holds_the_gate_and_is_named(words):
+    facts = MetricInputs(HIDDEN[words], count_evidence(HIDDEN[words]))
+
+    decision = judge(facts, BUILT_IN["default"], plan=False).decision
+
+    assert decision.verdict == "inconclusive" and words in decision.summary
+
+
+def test_a_pass_names_a_class_that_misses_a_level_and_an_attribute_that_is_often_blank():
+    blank = counted(0.9, np.full((2, 3), 500), attributes={"sex": ("f", "m", "missing")})
+
+    assert "There are no rows of class c4 where site is s2." in quick(THREE_SITES).decision.caveats
+    assert "33.3% of the rows have no sex" in " ".join(quick(blank).decision.caveats)
+
+
+def test_a_very_thin_tail_of_a_large_table_holds():
+    rng = np.random.default_rng(0)
+    dose, label = rng.exponential(size=40_000), rng.integers(2, size=40_000)
+    wrong = rng.random(40_000) < np.where(dose > np.quantile(dose, 0.999), 0.7, 0.1)
+    table = {"label": label, "prediction": label ^ wrong, "dose": dose}
+
+    assert quick(read_predictions(table, by=["dose"])).verdict == "inconclusive"
 
 
 def test_a_class_of_one_group_can_be_exempt_and_is_no_concern_of_a_plain_floor():

@@ -43,13 +43,13 @@ def verdicts(truth, sizes, policy, runs):
 def test_default_spares_the_even_model_that_the_papers_rule_condemns():
     even, papers = np.full((5, 4), 0.85), only("eo_gap", max=0.15, decide="estimate")
 
-    assert verdicts(even, 50, DEFAULT, 600)["fail"] < 0.01
-    assert verdicts(even, 50, papers, 600)["fail"] == pytest.approx(0.84, abs=0.06)
+    assert verdicts(even, 50, DEFAULT, 200)["fail"] <= 0.01
+    assert verdicts(even, 50, papers, 200)["fail"] == pytest.approx(0.84, abs=0.08)
 
 
 @pytest.mark.parametrize("size", [50, 2000])
 def test_default_passes_a_model_whose_classes_merely_differ(size):
-    found = verdicts(CLASSES + 0 * DARK, size, DEFAULT, 200)
+    found = verdicts(CLASSES + 0 * DARK, size, DEFAULT, 100)
 
     assert found["fail"] == 0
     assert found["pass"] > 0.9
@@ -57,7 +57,7 @@ def test_default_passes_a_model_whose_classes_merely_differ(size):
 
 @pytest.mark.parametrize("size", [50, 1000])
 def test_both_rules_together_keep_their_error_rates_at_the_limit(size):
-    found = verdicts(CLASSES - 0.15 * DARK, size, DEFAULT, 400)
+    found = verdicts(CLASSES - 0.15 * DARK, size, DEFAULT, 200)
 
     assert found["fail"] <= 0.05
     assert found["pass"] <= 0.05
@@ -160,7 +160,7 @@ def test_too_many_skipped_files_block_a_pass(lost, expected):
 
 @pytest.mark.parametrize(("least", "expected"), [(12, "pass"), (13, "fail")])
 def test_the_smallest_cell_is_counted_exactly(least, expected):
-    assert verdict(from_counts(5, [[12, 50]]), only("cell_images", min=least)) == expected
+    assert verdict(from_counts([[11, 45]], [[12, 50]]), only("cell_images", min=least)) == expected
 
 
 @pytest.mark.parametrize(

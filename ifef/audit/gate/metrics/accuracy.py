@@ -35,10 +35,16 @@ def accuracy_gap(name: str, facts: MetricInputs, alpha: float) -> MetricValue:
             tables += [(replace(t, pooled=pooled), scope.views[0].weight / len(cuts)) for t in cuts]
     watch = scope.watch * (_POOLED_WATCH if pooled else 1)
     reading = scoped.watched(reading, replace(scope, watch=watch), tables)
-    if facts.watch_rows and not reading.held and (reading.estimate.low or 0) <= scope.limit:
-        for found in _weak_slices(facts, of_a_class=not pooled):
-            return scoped.held_by(found, found.gap.low or 0, reading, scope.limit)
+    if not facts.watch_rows or (reading.estimate.low or 0) > scope.limit:
+        return reading
+    surest = max(_weak_slices(facts, of_a_class=not pooled), key=_proven_loss, default=None)
+    if surest and _proven_loss(surest) > _proven_loss(reading.held):
+        reading = scoped.held_by(surest, _proven_loss(surest), reading, scope.limit)
     return reading
+
+
+def _proven_loss(found: Disparity | None) -> float:
+    return found.gap.low or 0.0 if found else -1.0
 
 
 def _weak_slices(facts: MetricInputs, *, of_a_class: bool) -> list[Disparity]:

@@ -7,11 +7,14 @@ from typing import TypeAlias
 import numpy as np
 
 from ifef.audit.cells.counts import Counts
-from ifef.audit.cells.disparities import RateTable, find_held, surest_disparity
+from ifef.audit.cells.disparities import RateTable, find_held, find_held_pair, surest_disparity
 from ifef.audit.cells.gaps import GAPS, surest_ends
 from ifef.audit.cells.groups import rows_name
 from ifef.audit.cells.values import Disparity, MetricValue, Scope
 from ifef.core.estimates import Estimate
+
+_FOR_PAIRS = 0.4
+"""A further chance of a wrong hold, as a part of the rule's own, for comparing two cells."""
 
 Reader: TypeAlias = Callable[[Counts, float], MetricValue]
 """Takes one view, and the error rate of the bound that can fail a rule."""
@@ -68,9 +71,9 @@ def watched(
     if (reading.estimate.low or 0) > scope.limit + 1e-12:
         proven = reading.affected()
         return reading if proven is None else centred_on(proven, reading)
-    if found := find_held(tables, limit=scope.limit, alpha=scope.watch):
-        return held_by(*found, reading, scope.limit)
-    return reading
+    found = find_held(tables, limit=scope.limit, alpha=scope.watch)
+    found = found or find_held_pair(tables, limit=scope.limit, alpha=scope.watch * _FOR_PAIRS)
+    return held_by(*found, reading, scope.limit) if found else reading
 
 
 def held_by(disparity: Disparity, low: float, reading: MetricValue, limit: float) -> MetricValue:
