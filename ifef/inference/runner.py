@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ifef.core.arrays import Floats, Pixels
+from ifef.core.errors import InputError
+from ifef.core.evidence.options import RunOptions
 from ifef.core.parallel import slices
 from ifef.data.images.recipes import Recipe
 from ifef.inference.model.file import Model
@@ -53,6 +55,10 @@ class Runner(ABC):
     @abstractmethod
     def reduce(self, raw: Mapping[str, NDArray[Any]]) -> dict[str, Floats]:
         """Turn ``tensors``, with a row an image, into the float32 matrices that are kept."""
+
+    def opener(self) -> Callable[[Model, RunOptions], "Runner"]:
+        """Return a function that can be pickled, and opens this runner on another machine."""
+        raise InputError(f"{self.model.path} cannot run on a cluster.", "Leave out --ray.")
 
     @property
     def provider(self) -> str:

@@ -112,13 +112,10 @@ def average_precision(correct: Bools, objects: int) -> float:
     return float(np.append(precision, 0)[np.searchsorted(found / objects, _RECALLS)].mean())
 
 
-def mean_average_precision(
-    detected: Detected, outcomes: Ints, objects: Objects, groups: Ints, size: int
-) -> Floats:
-    """Return each group's AP, as a mean over the classes with an object in it, or NaN.
-
-    ``groups`` gives each photo's group.
-    """
+def average_precisions(
+    detected: Detected, outcomes: Ints, objects: Objects, groups: Ints
+) -> tuple[Ints, Ints, Floats]:
+    """Return each group and class that has an object, and its AP. ``groups`` has one a photo."""
     width = int(max(detected.classes.max(initial=0), objects.classes.max(initial=0))) + 1
     counted = objects.take(~objects.ignored)
     cells, sizes = np.unique(groups[counted.photos] * width + counted.classes, return_counts=True)
@@ -127,5 +124,4 @@ def mean_average_precision(
     keys, correct = keys[order], outcomes[order] >= 0
     spans = zip(np.searchsorted(keys, cells), np.searchsorted(keys, cells + 1), sizes, strict=True)
     values = [average_precision(correct[start:stop], n) for start, stop, n in spans]
-    group = cells // width
-    return ratio(np.bincount(group, values, size), np.bincount(group, minlength=size))
+    return cells // width, cells % width, np.array(values)

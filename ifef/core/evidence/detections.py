@@ -8,7 +8,7 @@ import numpy as np
 
 from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.evidence.columns import cut_at
-from ifef.core.evidence.predictions import Predictions
+from ifef.core.evidence.predictions import NO_PREDICTION, Predictions
 
 MIN_SCORE, IOU = 0.25, 0.5
 """The defaults of ``--min-score`` and ``--iou``."""
@@ -77,7 +77,8 @@ class Detections:
 
     rule: MatchRule
     photos: Predictions
-    """A row a photo, with or without objects. Only its files and columns mean anything."""
+    """A row a photo, with or without objects. Its label means nothing, and its prediction is
+    ``NO_PREDICTION`` where the detector's outputs were not finite."""
     objects: Objects
     """Those that are not ignored are the table's rows, in order."""
     fates: Ints
@@ -91,6 +92,11 @@ class Detections:
     def counted(self) -> Objects:
         """The objects that are the table's rows."""
         return self.objects.take(~self.objects.ignored)
+
+    @property
+    def unscored(self) -> Bools:
+        """Which photos had outputs that were not finite."""
+        return np.asarray(self.photos.y_pred == NO_PREDICTION)
 
     @property
     def false_alarms(self) -> Detected:

@@ -25,7 +25,7 @@ from ifef.data.sources.catalogue import (
 from ifef.data.text import decode_text, parse_json, read_payload
 
 _REMEDY = "Give COCO instance annotations, with images, annotations and categories."
-_OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
+OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,10 @@ class _Image:
     height: int
     width: int
 
+    def corners(self, bbox: tuple[float, float, float, float]) -> list[float]:
+        x, y, w, h = bbox
+        return [x / self.width, y / self.height, (x + w) / self.width, (y + h) / self.height]
+
 
 @dataclass(frozen=True)
 class _Annotation:
@@ -43,6 +47,8 @@ class _Annotation:
     bbox: tuple[float, float, float, float]
     iscrowd: bool | None = False
     segmentation: Any = None
+    ignore: bool | None = False
+    difficult: bool | None = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,9 @@ class _Category:
 
 
 @dataclass(frozen=True)
-class _Instances:
+class Instances:
+    """The content of an annotation file."""
+
     images: list[_Image]
     annotations: list[_Annotation]
     categories: list[_Category]
@@ -67,25 +75,16 @@ def read_coco(request: Request) -> Catalogue:
     images = [(path, image) for path, file in files.items() for image in file.images]
     photo_of = {(path, str(image.id)): photo for photo, (path, image) in enumerate(images)}
     name_of = {(p, str(c.id)): c.name.strip() for p, f in files.items() for c in f.categories}
-    found = []
-    for path, file in files.items():
-        for place, each in enumerate(file.annotations):
-            photo = photo_of.get((path, str(each.image_id)))
-            name = name_of.get((path, str(each.category_id)))
-            if photo is None or name is None or not math.isfinite(sum(each.bbox)):
-                raise InputError(
-                    f"In {path}, annotations.{place} has an image_id or a category_id that is not "
-                    "listed, or a bbox that is not finite.",
-                    "Export the annotations again.",
-                )
-            found.append((photo, name, each))
+    found = [
+        (photo_of[path, str(each.image_id)], name_of[path, str(each.category_id)], each)
+        for path, file in files.items()
+        for each in file.annotations
+    ]
     classes, joins = request.choose_classes(name for _, name, _ in found)
     rows, outlines = [], defaultdict(list)
     for photo, name, each in found:
         if name in joins:
-            (x, y, w, h), image = each.bbox, images[photo][1]
-            box = [x / image.width, y / image.height, (x + w) / image.width, (y + h) / image.height]
-            rows.append((photo, joins[name], box, not each.iscrowd))
+            rows.append((photo, joins[name], images[photo][1].corners(each.bbox), not each.iscrowd))
             outlines[photo, joins[name]].append(each.segmentation)
 
     def fetch(photo: int, label: int) -> Original:
@@ -99,7 +98,7 @@ def read_coco(request: Request) -> Catalogue:
 
 
 def _annotation_files(folder: Path) -> list[Path]:
-    paths = [p for p in find_files(folder, ".json") if not p.name.startswith(_OTHER_TASKS)]
+    paths = [p for p in find_files(folder, ".json") if not p.name.startswith(OTHER_TASKS)]
     usual = [p for p in paths if p.name.startswith("instances") or p.name.endswith(".coco.json")]
     if not paths:
         raise InputError(f"{folder} holds no JSON file of instances.", f"{_REMEDY}")
@@ -119,9 +118,14 @@ def _photo_folders(path: Path) -> list[Path]:
     return [home / name for home in homes for name in names]
 
 
-def _read(path: Path) -> _Instances:
+def _read(path: Path) -> Instances:
     text, _ = decode_text(read_payload(path, limit=MAX_TABLE_BYTES), source=path)
-    file = from_plain(_Instances, parse_json(text, source=path), source=path, remedy=_REMEDY)
+    return parse_instances(parse_json(text, source=path), path)
+
+
+def parse_instances(plain: Any, path: object) -> Instances:
+    """Check parsed JSON, in which every annotation must have a listed image and category."""
+    file = from_plain(Instances, plain, source=path, remedy=_REMEDY)
     for kind, entries in (("images", file.images), ("categories", file.categories)):
         if len({str(each.id) for each in entries}) < len(entries):
             raise InputError(f"Two {kind} in {path} share an id.", "Export the annotations again.")
@@ -132,6 +136,15 @@ def _read(path: Path) -> _Instances:
             raise InputError(
                 f"{path} says that {image.file_name} is {image.width}x{image.height}.",
                 "Give each image's real width and height.",
+            )
+    images, categories = ({str(x.id) for x in each} for each in (file.images, file.categories))
+    for place, each in enumerate(file.annotations):
+        listed = str(each.image_id) in images and str(each.category_id) in categories
+        if not listed or not math.isfinite(sum(each.bbox)):
+            raise InputError(
+                f"In {path}, annotations.{place} has an image_id or a category_id that is not "
+                "listed, or a bbox that is not finite.",
+                "Export the annotations again.",
             )
     return file
 

@@ -1,6 +1,7 @@
 """Turning one annotated photo into one image of the new dataset."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -42,10 +43,8 @@ def make_sample(original: Original, box: Floats, *, crop: bool) -> Sample:
     height, width = pixels.shape[:2]
     shapes = {"annotation": original.size, "mask": getattr(original.mask, "shape", None)}
     for what, size in shapes.items():
-        if size and abs(size[1] / size[0] * height / width - 1) > _STRETCH + 1 / min(height, width):
-            raise UnreadableImageError(
-                f"it is {width}x{height} when upright, but its {what} is {size[1]:g}x{size[0]:g}"
-            )
+        if size and (reason := misfit((height, width), size, what)):
+            raise UnreadableImageError(reason)
     payload, kind = original.payload, image_format(original.payload) or ""
     mask = None if original.mask is None else _resized(original.mask, height, width)
     box, whole = box.clip(0, 1), fingerprint(pixels)
@@ -69,6 +68,14 @@ def make_sample(original: Original, box: Floats, *, crop: bool) -> Sample:
         fingerprints=(whole, whole if payload is original.payload else fingerprint(pixels)),
         credit=original.credit,
     )
+
+
+def misfit(photo: Sequence[float], size: Sequence[float], what: str) -> str | None:
+    """Say so if something of a (height, width) ``size`` cannot have been drawn on a photo."""
+    height, width = photo
+    if abs(size[1] / size[0] * height / width - 1) > _STRETCH + 1 / min(height, width):
+        return f"it is {width}x{height} when upright, but its {what} is {size[1]:g}x{size[0]:g}"
+    return None
 
 
 def _resized(mask: Bools, height: int, width: int) -> Pixels:

@@ -23,7 +23,7 @@ from ifef.data.sources.catalogue import (
 )
 from ifef.data.text import read_text
 
-_CLASSES = (
+VOC_CLASSES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair"),
     *("cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa"),
     *("train", "tvmonitor"),
@@ -33,7 +33,9 @@ _ENDINGS = (".jpg", ".jpeg", ".png", ".JPG", ".JPEG", ".PNG")
 
 
 @dataclass(frozen=True)
-class _Annotation:
+class Annotation:
+    """One XML file. An object is a name, corners in 0-1, and whether it is not difficult."""
+
     path: Path
     file_name: str
     size: tuple[float, float]
@@ -55,7 +57,7 @@ def read_voc(request: Request) -> Catalogue:
         for path in paths:
             try:
                 if _home(path).resolve().name in subsets:
-                    annotations.append(_parse(path))
+                    annotations.append(parse_annotation(read_text(path), path))
             except (ElementTree.ParseError, ValueError, InputError) as error:
                 skipped.append(Skipped(path.relative_to(source).as_posix(), cause_of(error)))
             advance()
@@ -112,11 +114,11 @@ def _home(path: Path) -> Path:
     return path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
 
 
-def _parse(path: Path) -> _Annotation:
-    text = read_text(path).lstrip()
+def parse_annotation(text: str, path: Path) -> Annotation:
+    """Read one file, or raise ``ValueError`` or ``ElementTree.ParseError``."""
     if "<!ENTITY" in text:
         raise ValueError("it defines XML entities, which no annotation needs")
-    root = ElementTree.fromstring(text)
+    root = ElementTree.fromstring(text.lstrip())
     if root.tag != "annotation":
         raise ValueError(f"it holds <{root.tag}>, not <annotation>")
     height, width = _number(root, "size/height"), _number(root, "size/width")
@@ -130,9 +132,9 @@ def _parse(path: Path) -> _Annotation:
             raise ValueError("an <object> has no name, or a box that ends before it starts")
         # Pixels are counted from 1, and both ends are inside the box.
         box = [(x0 - 1) / width, (y0 - 1) / height, x1 / width, y1 / height]
-        difficult = (each.findtext("difficult") or "").strip().lower() in ("1", "true")
-        objects.append((name, box, not difficult))
-    return _Annotation(path, (root.findtext("filename") or "").strip(), (height, width), objects)
+        marks = {(each.findtext(mark) or "").strip().lower() for mark in ("difficult", "ignore")}
+        objects.append((name, box, marks.isdisjoint(("1", "true"))))
+    return Annotation(path, (root.findtext("filename") or "").strip(), (height, width), objects)
 
 
 def _number(element: ElementTree.Element, path: str) -> float:
@@ -160,12 +162,12 @@ def _colours(home: Path, names: frozenset[str]) -> dict[str, Ints]:
             raise InputError(
                 f"{label_map} has a colour that is not three numbers.", "Write it as cat:64,0,0::"
             ) from error
-    if not names <= set(_CLASSES):
+    if not names <= set(VOC_CLASSES):
         return {}
     # The bits of a class's index are dealt to red, green and blue, from the top bit down.
     return {
         name: np.array([(index >> c & 1) * 128 + (index >> c + 3 & 1) * 64 for c in range(3)])
-        for index, name in enumerate(_CLASSES)
+        for index, name in enumerate(VOC_CLASSES)
     }
 
 

@@ -23,12 +23,14 @@ _DEFAULT_SIDE = 224
 _TYPES = ("float32", "float16", "float64", "uint8")
 _LEAST_FLAT_SIDE = 8
 """A shorter vector is likelier to be a row of a table than a picture."""
+_COMPANIONS = ("pixel_mask", "orig_target_sizes")
+"""The second inputs of DETR and of RT-DETR, whose values follow from the image's size."""
 _REMEDY = "Export the classifier with one image input, such as float32 [N, 3, 224, 224]."
 
 
 @dataclass(frozen=True)
 class ImageInput:
-    """A model's one input."""
+    """A model's image input."""
 
     name: str
     dtype: str
@@ -40,6 +42,7 @@ class ImageInput:
     """The number of images that every call must hold, or None where it is free."""
     flat: tuple[int, ...] | None = None
     """The shape of one image, where the graph takes a square's rows one after another."""
+    companions: tuple[Port, ...] = ()
 
     @property
     def batched(self) -> bool:
@@ -67,7 +70,17 @@ class ImageInput:
         """Return one call's inputs. A fixed batch is filled with copies of the last image."""
         if (missing := (self.batch or 0) - len(tensor)) > 0:
             tensor = np.concatenate([tensor, np.repeat(tensor[-1:], missing, axis=0)])
-        return {self.name: tensor if self.batched else tensor[0]}
+        others = {port.name: self._companion(port, tensor) for port in self.companions}
+        return {self.name: tensor if self.batched else tensor[0], **others}
+
+    def _companion(self, port: Port, tensor: NDArray[Any]) -> NDArray[Any]:
+        """Say that every pixel is real, or that boxes are wanted in the input's own pixels."""
+        size = self.channels_last(tensor).shape[1:3]
+        if port.name == "orig_target_sizes":
+            return np.tile(size[::-1], (len(tensor), 1)).astype(port.dtype)
+        fixed = (port.shape or (None, None))[-2:]
+        sides = [own or side for own, side in zip(fixed, size, strict=True)]
+        return np.ones((len(tensor), *sides), dtype=port.dtype)
 
     def arrange(self, images: Floats) -> NDArray[Any]:
         """Turn (n, height, width, channels) into the input's axis order and type.
@@ -95,13 +108,14 @@ class ImageInput:
 
 def image_input(outline: Outline, *, model: object) -> ImageInput:
     """Describe the input, or refuse a model that does not take one batch of images."""
-    if len(outline.inputs) != 1:
+    companions = tuple(port for port in outline.inputs if port.name in _COMPANIONS)
+    if len(outline.inputs) - len(companions) != 1:
         raise InputError(
             f"{model} has {len(outline.inputs)} inputs ({listing(outline.inputs)}), but an image "
             "classifier has one.",
             _REMEDY,
         )
-    (port,) = outline.inputs
+    (port,) = (port for port in outline.inputs if port not in companions)
     square = _square(port.shape or ())
     layout, shape = square or (_layout(port, outline.nodes), port.shape or (None,) * 4)
     is_flat = not square and _is_vector(shape) and port.dtype in _TYPES
@@ -131,6 +145,7 @@ def image_input(outline: Outline, *, model: object) -> ImageInput:
         width=axes["W"],
         batch=axes.get("N", 1),
         flat=tuple(size or 1 for size in port.shape[1:]) if square and port.shape else None,
+        companions=companions,
     )
 
 

@@ -1,7 +1,7 @@
 """What runs on a cluster's nodes: the same pipeline as on one machine, a shard at a time."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from ifef.core.errors import InputError
-from ifef.core.evidence.options import ModelSpec, RunOptions
+from ifef.core.evidence.options import RunOptions
 from ifef.core.progress import track
 from ifef.core.storage.cache import open_cache
 from ifef.data.attributes.sources import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.datasets.locations import is_url
 from ifef.data.limits import configure_pillow
-from ifef.inference.classifier import reopen_classifier
 from ifef.inference.machine import hardware, versions
-from ifef.inference.model.file import load_model
+from ifef.inference.model.file import Model, load_model
+from ifef.inference.runner import Runner
 from ifef.inference.scoring.decoders import Decoders
 from ifef.inference.scoring.pipeline import Pipeline, Scored, gather
 
@@ -30,9 +30,8 @@ class Job:
 
     model_files: Mapping[str, bytes]
     """By their paths inside the model's folder, the ONNX file first."""
-    spec: ModelSpec
+    opener: Callable[[Model, RunOptions], Runner]
     options: RunOptions
-    embeddings: bool
     sources: tuple[AttributeSource, ...]
     images: int
     """In the whole job."""
@@ -51,15 +50,11 @@ class Scorer:
             for name, content in job.model_files.items():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_bytes(content)
-            self._classifier = reopen_classifier(
-                load_model(Path(folder, next(iter(job.model_files)))),
-                job.spec,
-                job.options,
-                embeddings=job.embeddings,
-            )
+            model = load_model(Path(folder, next(iter(job.model_files))))
+            self._runner = job.opener(model, job.options)
         self._job, self._threads = replace(job, model_files={}), threads
         self._decoders = Decoders()
-        session = self._classifier.session
+        session = self._runner.session
         return {
             "provider": session.provider,
             "provider_node_share": session.node_share,
@@ -82,7 +77,7 @@ class Scorer:
             track("Running the model", len(shard)) as advance,
         ):
             pipeline = Pipeline(
-                [self._classifier],
+                [self._runner],
                 shard,
                 sources=job.sources,
                 fast_decode=job.options.fast_decode,

@@ -17,7 +17,7 @@ from ifef.core.progress import log, track
 from ifef.data.attributes.sources import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.datasets.locations import is_url
-from ifef.inference.classifier import Classifier
+from ifef.inference.runner import Runner
 from ifef.inference.scoring.pipeline import Parts, Scored, gather
 from ifef.inference.scoring.ray.actor import Job, Scorer
 from ifef.inference.scoring.ray.connection import HOME_VARIABLES, LOCAL, connected
@@ -57,13 +57,13 @@ def find_seats(nodes: Iterable[Mapping[str, Any]], *, on_gpus: bool) -> list[Sea
 
 
 def score_on_cluster(
-    classifier: Classifier,
+    runner: Runner,
     dataset: Dataset,
     options: RunOptions,
     sources: Sequence[AttributeSource],
 ) -> tuple[Scored, dict[str, Any]]:
     """Score a whole dataset. Also return the fields of ``Run`` that describe the actors."""
-    model, address, provider = classifier.model, options.ray or LOCAL, options.provider
+    model, address, provider = runner.model, options.ray or LOCAL, options.provider
     location = (
         dataset.location if is_url(dataset.location) else str(Path(dataset.location).absolute())
     )
@@ -82,9 +82,8 @@ def score_on_cluster(
                 file.relative_to(model.path.parent).as_posix(): file.read_bytes()
                 for file in (model.path, *model.external_files)
             },
-            spec=classifier.spec({}, classifier.features),
+            opener=runner.opener(),
             options=replace(options, provider=provider if on_gpus else "cpu"),
-            embeddings=classifier.features is not None,
             sources=tuple(sources),
             images=len(dataset),
             variables=homes if address == LOCAL else {},
