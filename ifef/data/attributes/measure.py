@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from ifef.data.attributes.levels import (
     SCORE_OF,
     cut_scores,
 )
+
+if TYPE_CHECKING:
+    from ifef.data.attributes.sources import AttributeSource
 
 __all__ = [
     "DEFAULT_BY",
@@ -54,6 +57,8 @@ class AttributeSettings:
     canny: tuple[float, float] = (50.0, 150.0)
     functions: Mapping[str, Callable[[Pixels], float]] = field(default_factory=dict, hash=False)
     """By name. Each gets the upright RGB image, from several threads, and returns a number."""
+    taggers: Mapping[str, "AttributeSource"] = field(default_factory=dict, hash=False)
+    """Models that each give the attribute of that name."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.low_light_below <= 255:
@@ -62,15 +67,16 @@ class AttributeSettings:
             raise InputError(f"complex_above is {self.complex_above}. Give 0 to 1.")
         if not 0 <= self.canny[0] <= self.canny[1]:
             raise InputError(f"canny is {self.canny}. Give a low threshold, then a high one.")
-        for name, function in self.functions.items():
+        for name in (*self.functions, *self.taggers):
             if name in _RESERVED:
                 raise InputError(f"ifef has its own column {name!r}.", "Rename your attribute.")
+        for name, function in self.functions.items():
             if not callable(function):
                 raise InputError(f"The attribute {name!r} is not a function of an image.")
 
     @property
     def thresholds(self) -> dict[str, Any]:
-        """What ``Run.attribute_settings`` records: all but the functions."""
+        """What ``Run.attribute_settings`` records: all but the functions and taggers."""
         return {name: getattr(self, name) for name in ("low_light_below", "complex_above", "canny")}
 
 
@@ -87,7 +93,11 @@ def attribute_names(
 ) -> tuple[str, ...]:
     """Return every measured column that ``--by`` may name."""
     scores = score_names(boxes=boxes, settings=settings)
-    return (*(name for name, score in SCORE_OF.items() if score in scores), *scores)
+    return (
+        *(name for name, score in SCORE_OF.items() if score in scores),
+        *scores,
+        *settings.taggers,
+    )
 
 
 def measure_image(
@@ -131,7 +141,7 @@ def measure_functions(image: Pixels, settings: AttributeSettings) -> dict[str, f
         if not isinstance(value, int | float | np.number | np.bool_ | None):
             raise InputError(
                 f"The function for the attribute {name!r} returned {value!r:.60}.",
-                "Return a number, or None. For named levels, add a column to metadata.csv.",
+                "Return a number, or None. For named levels, give a tagger, or add a column.",
             )
         scores[name] = math.nan if value is None else float(value)
     return scores

@@ -53,7 +53,12 @@ class BuiltIn:
 
     def measure(self, photos: Sequence[Photo], boxes: Sequence[Floats | None]) -> Floats:
         found = (
-            measure_image(each.pixels, box=box, settings=self.settings, full_size=each.full_size)
+            measure_image(
+                each.pixels,
+                box=box if self.boxes else None,
+                settings=self.settings,
+                full_size=each.full_size,
+            )
             for each, box in zip(photos, boxes, strict=True)
         )
         return np.array([list(numbers.values()) for numbers in found])
@@ -83,4 +88,5 @@ class Functions:
 def attribute_sources(settings: AttributeSettings, *, boxes: bool) -> tuple[AttributeSource, ...]:
     """Return the sources that the settings ask for."""
     built_in = BuiltIn(AttributeSettings(**settings.thresholds), boxes)
-    return (built_in, Functions(settings)) if settings.functions else (built_in,)
+    functions = [Functions(settings)] if settings.functions else []
+    return (built_in, *functions, *settings.taggers.values())

@@ -133,6 +133,7 @@ class Preparer:
     def _read(self, images: Dataset, result: Scored) -> Iterator[list[_File]]:
         """Yield the files a few at a time, noting each one's digest or why it cannot be read."""
         files: list[_File] = []
+        held = 0
         read, rows = partial(_read, images), range(len(images))
         remote = is_url(images.location)
         payloads = in_threads(read, rows, threads=_REQUESTS) if remote else map(read, rows)
@@ -147,9 +148,9 @@ class Preparer:
             source_keys = [prefix + boxed if prefix else b"" for prefix in self.source_prefixes]
             output_keys = [target.key_prefix + content for target in self.targets]
             files.append(_File(row, payload, box, source_keys, output_keys))
-            if sum(len(file.payload) for file in files) >= _BYTES_A_LOOKUP:
+            if (held := held + len(payload)) >= _BYTES_A_LOOKUP:
                 yield files
-                files = []
+                files, held = [], 0
         yield files
 
     def _prepare(self, file: _File, known: Mapping[bytes, bytes], prepared: Prepared) -> None:
