@@ -1,4 +1,4 @@
-# Targets: cuda (the default), tensorrt, cpu and train. See docs/deployment.md.
+# Targets: cuda (the default), tensorrt, cpu and train. See docs/deploy.md.
 #
 # CUDA, cuDNN and TensorRT come from NVIDIA's wheels, so that one set of lock files pins them here
 # and in `make install-gpu`. The driver comes from the host, through `docker run --gpus`.
