@@ -13,10 +13,12 @@ from ifef.audit.cells.values import Disparity, Tally
 from ifef.audit.search.confirmation import ROWS_A_CELL, HoldoutResult, HoldoutTest
 from ifef.audit.search.kmeans import Member, assign_clusters, describe_clusters
 from ifef.audit.search.lattice import LEAST_ROWS, Lattice
+from ifef.audit.search.naming import find_look
 from ifef.audit.search.proposals import Proposal, propose
 from ifef.audit.search.rules import Conjunction, Region
 from ifef.audit.search.slices import Found, Search, Slice
 from ifef.core.arrays import Bools, Ints
+from ifef.core.evidence.conditions import NO_CONDITIONS, Conditions
 from ifef.core.evidence.predictions import Predictions
 from ifef.core.formatting import listing
 from ifef.stats.contrasts import Contrasts
@@ -38,11 +40,13 @@ def find_slices(
     seed: int = 0,
     cluster: Ints | None = None,
     alpha: float = ALPHA,
+    conditions: Conditions = NO_CONDITIONS,
 ) -> Found:
     """Search every column for rows that the model gets wrong more often than is already known.
 
     What the class and the attributes in ``by`` explain counts as known. Rows with equal
     ``cluster`` codes stay on one side of the split. The chance of any false slice is ``alpha``.
+    ``conditions`` names the slices, and plays no part in finding them.
     """
     groups = group_rows(predictions, by)
     if cluster is not None:
@@ -58,7 +62,11 @@ def find_slices(
     regions: list[Member] = []
     if predictions.embeddings is not None:
         assigned = assign_clusters(predictions.embeddings, np.flatnonzero(searched), seed=seed)
-        search = replace(search, clusters=describe_clusters(predictions, assigned, columns))
+        named = (
+            replace(each, look=find_look(conditions, assigned == each.number, predictions.y_true))
+            for each in describe_clusters(predictions, assigned, columns)
+        )
+        search = replace(search, clusters=tuple(named))
         regions = [Member(assigned, each) for each in search.clusters]
 
     slim = replace(predictions, probabilities=None, embeddings=None, files=None, digests=None)
@@ -70,7 +78,7 @@ def find_slices(
     proposals = propose(Lattice(sample, columns), levels, clusters)
     return Found(
         replace(search, rules_tested=sum(each.tested for each in proposals)),
-        _confirm(predictions, groups, proposals, ~searched, cluster, alpha),
+        _confirm(predictions, groups, proposals, ~searched, cluster, alpha, conditions),
     )
 
 
@@ -119,6 +127,7 @@ def _confirm(
     confirming: Bools,
     cluster: Ints | None,
     alpha: float,
+    conditions: Conditions,
 ) -> tuple[Slice, ...]:
     tested = [index for index, each in enumerate(proposals) if each.tested]
     if not tested:
@@ -143,9 +152,8 @@ def _confirm(
             region, outcome = proposals[i].region, replace(outcome, p_value=float(p))
             versus = _versus(table, groups, region, members[i], confirming, outcome.design_effect)
             if (versus.gap.low or 0) > 0:
-                slices.append(
-                    _slice(proposals[i], outcome, versus, errors, _examples(table, members[i]))
-                )
+                found = _slice(proposals[i], outcome, versus, errors, _examples(table, members[i]))
+                slices.append(replace(found, look=find_look(conditions, members[i], table.y_true)))
     return tuple(slices)
 
 

@@ -34,7 +34,9 @@ class Member:
         return np.asarray(self.assigned == self.cluster.number)
 
     def text(self) -> str:
-        """Return its number and its most uniform columns."""
+        """Return its number, and its look or else its most uniform columns."""
+        if self.cluster.look:
+            return f"the photo is in cluster {self.cluster.number} (“{self.cluster.look.name}”)"
         traits = ", ".join(f"{t.share:.0%} {t.column} {t.level}" for t in self.cluster.traits)
         return f"the embedding is in cluster {self.cluster.number}" + (
             f" ({traits})" if traits else ""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ifef.audit.cells.values import Disparity
 from ifef.audit.findings.finding import Finding
+from ifef.audit.search.naming import Look
 from ifef.audit.search.rules import Term
 from ifef.core.estimates import Estimate
 
@@ -36,6 +37,8 @@ class Slice:
     """Rules on other columns that pick many of the same rows, and may be the cause instead."""
     examples: tuple[int, ...] = ()
     """Row numbers of wrong predictions in the slice, the most confident first."""
+    look: Look | None = None
+    """What its photos look like, in an audit with a tagger from words."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +62,7 @@ class Cluster:
     """The most uniform columns first."""
     most_similar: int | None
     """The number of the cluster whose columns are distributed most alike."""
+    look: Look | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,10 +96,11 @@ def slice_findings(slices: Iterable[Slice], *, known: Iterable[Finding] = ()) ->
 
 def _finding(found: Slice, place: int) -> Finding:
     alike = f" Many of the same rows have {', or '.join(found.alike)}." if found.alike else ""
+    look = f" {found.look.sentence()}" if found.look else ""
     return Finding(
         kind="slice",
         text=f"Where {found.rule}, {found.versus.loss()}, on {found.n:,} rows that the search had "
-        f"not seen.{alike}",
+        f"not seen.{look}{alike}",
         class_=found.class_,
         group=found.versus.group,
         n=found.n,

@@ -1,0 +1,1 @@
+"""What the stress test and the taggers show."""
