@@ -184,6 +184,7 @@ def test_a_phone_shows_the_counts_and_says_where_a_table_goes_on(visit):
         )
 
         assert {tuple(each) for each in signs} == {(True, True), (False, False)}
+        page.get_by_text("How sure each figure is").click()
         assert page.locator("#cells .intervals .note").first.is_visible()
         assert page.locator("#cells .heat td small").first.is_visible()
 

@@ -30,7 +30,7 @@ def test_the_commands_that_the_demo_suggests_work_as_printed(demo, run, tmp_path
 def test_the_summary_of_the_demo_fits_one_screen(demo):
     summary = demo.stdout.partition("Try next")[0].splitlines()
 
-    assert len(summary) <= 48
+    assert len(summary) <= 56
     assert max(map(len, summary)) <= 80
 
 

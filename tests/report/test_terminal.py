@@ -30,7 +30,7 @@ def test_an_audit_fits_the_screen_and_gives_its_verdict(name):
 
     for text in (printed(render_audit(report)), printed(render_gate(report))):
         assert_tidy(text)
-        assert text.startswith(report.brief.action.upper() + "\n")
+        assert text.startswith(report.brief.action.upper() + "  ")
         assert f"\n{report.verdict.upper()}  " in text
         assert name == "hostile" or text.count("\n") <= 60
 

@@ -7,7 +7,6 @@ from itertools import chain
 
 from ifef.audit.cells.rates import Cell, ClassRates, GroupRates, ViewCell
 from ifef.audit.cells.values import Disparity
-from ifef.audit.compare.comparison import Comparison, Flip
 from ifef.audit.diagnostics.mistakes import Example
 from ifef.audit.findings.finding import Finding
 from ifef.audit.report import Report
@@ -32,20 +31,6 @@ def pictures_that_fit(pictures: Mapping[int, Picture], rows: Iterable[int]) -> d
             break
         kept[row] = pictures[row]
     return kept
-
-
-def flips_of(comparison: Comparison, affected: Disparity | None) -> list[Flip]:
-    """Return the flips behind a subgroup's change or, with none, all of them."""
-    return [
-        flip
-        for flip in comparison.flips
-        if affected is None
-        or (
-            flip.fixed == (affected.own.rate > affected.other.rate)
-            and affected.class_ in (None, flip.class_)
-            and affected.group.items() <= flip.group.items()
-        )
-    ]
 
 
 @dataclass(frozen=True)

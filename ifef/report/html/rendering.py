@@ -21,9 +21,9 @@ from ifef.core.version import __version__
 from ifef.report.html import markup
 from ifef.report.html.charts import changes
 from ifef.report.html.charts.intervals import gauge
-from ifef.report.html.panels import flips_of
 from ifef.report.wording import names, rules
-from ifef.report.wording.comparison import ACTIONS
+from ifef.report.wording.advice import ACTIONS
+from ifef.report.wording.comparison import flips_of
 
 _FOLDER = Path(__file__).parent
 _FUNCTIONS = {

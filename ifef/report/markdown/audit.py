@@ -3,11 +3,12 @@
 from ifef.audit.cells.groups import cell_name, group_name
 from ifef.audit.report import Report
 from ifef.core.formatting import change, count, counted, listing, percent, rate
-from ifef.report.markdown.parts import SIGNS, bullet_list, escape, table
+from ifef.report.markdown.parts import SIGNS, bullet_list, escape, opening, table
 from ifef.report.sections import sections
 from ifef.report.wording.audit import (
     NO_FINDINGS,
     all_warnings,
+    audit_advice,
     scope,
     telling_groups,
     weakest_cells,
@@ -26,7 +27,7 @@ def render_summary(report: Report) -> str:
     exempt = [f"Exempt: {each.reason}" for each in decision.exemptions]
     parts = [
         f"## {SIGNS[report.verdict]} ifef: {report.verdict}",
-        _brief(report),
+        opening(audit_advice(report)),
         escape(_overview(report)),
         bullet_list([*decision.caveats, *exempt]),
         _rules(report),
@@ -42,14 +43,6 @@ def render_summary(report: Report) -> str:
         "bounds are one-sided. report.html has the rest.</sub>",
     ]
     return "\n\n".join(block for block in parts if block) + "\n"
-
-
-def _brief(report: Report) -> str:
-    brief = report.brief
-    who = f"{brief.affected.sentence()} " if brief.affected else ""
-    lines = [f"**{brief.action.capitalize()}.** {escape(who + brief.reason)}"]
-    lines += [f"**Likely cause:** {escape(brief.cause)}"] if brief.cause else []
-    return "\n\n".join([*lines, f"**Next:** {escape(brief.next_step)}"])
 
 
 def _views(report: Report) -> str:

@@ -2,7 +2,7 @@
 
 from ifef.audit.variants import Deployment
 from ifef.core.formatting import change, count, with_bounds
-from ifef.report.markdown.parts import SIGNS, bullet_list, escape, table
+from ifef.report.markdown.parts import SIGNS, bullet_list, escape, opening, table
 from ifef.report.wording.comparison import change_name
 from ifef.report.wording.deploy import (
     build_notes,
@@ -31,14 +31,11 @@ def render_deploy_summary(deployment: Deployment) -> str:
         for variant in variants
         for c in losses(variant, most=_LOSSES_A_VARIANT)
     ]
-    advice = deploy_advice(deployment)
-    file = advice.file and f"File to ship: {advice.file}."
     why = named_reasons(deployment)
     warnings = [f"Warning: {each}" for each in deployment.warnings]
     blocks = [
         f"## {SIGNS[deployment.verdict]} ifef deploy: {deployment.verdict}",
-        f"**{advice.action}. {escape(advice.why)}**",
-        escape(" ".join(filter(None, (advice.affected, file, advice.next_step)))),
+        opening(deploy_advice(deployment)),
         escape(f"{scope(deployment)}. {judged_by(deployment)}"),
         table(["", *(each.name for each in every)], rows),
         bullet_list([*why, *warnings, *build_notes(deployment), *deployment.notes]),

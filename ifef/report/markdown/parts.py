@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ifef.core.formatting import escape_controls
+from ifef.report.wording.advice import ShipAdvice
 
 _MOST_LINES = 12
 _LONGEST = 600
@@ -46,3 +47,19 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     head, *body = ([escape(cell) for cell in row] for row in (headers, *rows))
     alignment = [":--", *["--:"] * (len(head) - 1)]
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, alignment, *body))
+
+
+def code_block(command: str) -> str:
+    """Return a line that can be copied as it is. With no break in it, it cannot end the block."""
+    return f"~~~text\n{escape_controls(command).lstrip('~ ')}\n~~~"
+
+
+def opening(advice: ShipAdvice) -> str:
+    """Return whether to ship and why, who is affected, the cause and the next step."""
+    facts = {**({"File to ship": advice.file} if advice.file else {}), **advice.facts()}
+    blocks = [
+        f"**{advice.action}.** {escape(advice.why)}",
+        "\n".join(f"- **{label}:** {escape(words)}" for label, words in facts.items()),
+        code_block(advice.command) if advice.command else "",
+    ]
+    return "\n\n".join(filter(None, blocks))

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import RenderableType
@@ -10,6 +11,7 @@ from ifef.audit.report import Report
 from ifef.core.formatting import bounds, change, counted, listing, points, rate
 from ifef.core.remarks import lead_of
 from ifef.report.sections import sections
+from ifef.report.terminal.advice import closing, opening
 from ifef.report.terminal.cells import cell_table, view_table
 from ifef.report.terminal.parts import (
     Block,
@@ -17,16 +19,21 @@ from ifef.report.terminal.parts import (
     Unwrapped,
     bullets,
     heading,
-    labelled,
     line,
     remarks,
     skipped_files,
     table,
     text,
     under,
-    verdict,
 )
-from ifef.report.wording.audit import NO_FINDINGS, all_warnings, leading_findings, scope, weaknesses
+from ifef.report.wording.audit import (
+    NO_FINDINGS,
+    all_warnings,
+    audit_advice,
+    leading_findings,
+    scope,
+    weaknesses,
+)
 from ifef.report.wording.names import short_path, subject
 from ifef.report.wording.rules import rule_bounds, rule_limit, rule_name, rule_outcome, rule_value
 
@@ -53,7 +60,7 @@ def render_audit(report: Report, *, folder: Path | None = None) -> RenderableTyp
         remarks([" ".join(notes)] if notes else (), warnings),
         _rules(report),
         [
-            *_verdict(report, steps[1:]),
+            *_verdict(report, steps),
             Unwrapped(label, text(folder / "report.html", "bold")) if folder else None,
         ],
     )
@@ -66,7 +73,7 @@ def render_gate(report: Report, *, folder: Path | None = None) -> RenderableType
         _overview(report),
         remarks((), all_warnings(report)),
         _rules(report),
-        _verdict(report, report.next_steps[1:]),
+        _verdict(report, report.next_steps),
     )
 
 
@@ -78,19 +85,9 @@ def _shortened(whole: tuple[tuple[str, ...], ...]) -> tuple[tuple[str, ...], ...
 
 
 def _brief(report: Report, folder: Path | None) -> Block:
-    brief = report.brief
-    rows = {
-        "Affected:": brief.affected and brief.affected.sentence(),
-        "Why:": brief.reason,
-        "Cause:": brief.cause,
-        "Next:": brief.next_step if brief.command else report.next_steps[0],
-    }
-    command = brief.command and folder and f"{brief.command} {shlex.quote(str(folder))}"
-    return [
-        text(brief.action.upper(), f"bold {_STYLES[report.verdict]}"),
-        labelled((text(label, "bold"), words) for label, words in rows.items() if words),
-        Unwrapped("  ", text(command, "bold")) if command else None,
-    ]
+    advice = audit_advice(report)
+    command = advice.command and folder and f"{advice.command} {shlex.quote(str(folder))}"
+    return opening(replace(advice, command=command or None))
 
 
 def _overview(report: Report) -> Block:
@@ -119,12 +116,13 @@ def _findings(report: Report) -> Block:
     hidden = len(report.findings) - len(shown)
     shown = [finding for finding in shown if finding.text != report.brief.cause]
     more = f"; {hidden:,} more in the report" if hidden else ""
-    notions = [name for name, notion in report.notions.items() if notion.matters]
+    flagged = sum(notion.matters for notion in report.notions.values())
+    others = f"The report flags {counted(flagged, 'other measure')} of fairness."
     return [
         heading("Findings", f"proven, with 95% intervals{more}" if shown else ""),
         None if weaknesses(report) else line(NO_FINDINGS),
         bullets((finding.text for finding in shown), numbered=True),
-        line(f"Flagged notions: {listing(notions, most=2)}") if notions else None,
+        text(others, "dim") if flagged else None,
     ]
 
 
@@ -132,14 +130,11 @@ def _rules(report: Report) -> RenderableType:
     """Return the policy's rules, then the paper's two gaps unless a rule covers them."""
     rules = report.decision.rules
     in_points = all(rule.unit == "points" for rule in rules)
-    noise = {name: points(gap.noise) for name, gap in report.gaps.items() if gap.noise is not None}
-    plain = {name: gap.value for name, gap in report.gaps.items()}
     rows: list[Sequence[object]] = [
         (
             rule_name(rule),
             rule_value(rule).removesuffix(" points"),
             rule_bounds(rule),
-            noise.get(rule.metric, "") * (rule.estimate.value == plain.get(rule.metric)),
             rule_limit(rule).replace("at most", "max").replace("at least", "min"),
             text(rule_outcome(rule), _STYLES[rule.verdict]),
         )
@@ -148,12 +143,14 @@ def _rules(report: Report) -> RenderableType:
     for name in ("eo_gap", "dp_gap"):
         gap = report.gaps[name]
         if gap.value is not None and all(rule.metric != name for rule in rules):
-            aside = "" if gap.from_labels is None else f"perfect model: {points(gap.from_labels)}"
-            cells = (name, points(gap.value), bounds(gap), noise.get(name, ""), "none", aside)
+            aside = "" if gap.noise is None else f"luck alone: {points(gap.noise)}"
+            if gap.from_labels is not None:
+                aside = f"perfect model: {points(gap.from_labels)}"
+            cells = (name, points(gap.value), bounds(gap), "none", aside)
             rows.append([text(cell, "dim") for cell in cells])
     title = text(f"Policy {short_path(report.decision.policy)}", "bold not dim")
-    headers = [title, "points" if in_points else "value", "bounds", "noise", "limit", ""]
-    return table(headers, rows, left=(0, 5))
+    headers = [title, "points" if in_points else "value", "could be", "limit", ""]
+    return table(headers, rows, left=(0, 4))
 
 
 def _verdict(report: Report, steps: Sequence[str]) -> Block:
@@ -163,8 +160,10 @@ def _verdict(report: Report, steps: Sequence[str]) -> Block:
         exempt = counted(sum(cell.exempt for cell in report.cells), "cell")
         reasons = listing((each.reason for each in decision.exemptions), most=3)
         details.append(f"Exempt: {exempt} ({reasons}).")
+    # The opening has the lead of the first step.
+    more = [step.removeprefix(report.brief.next_step).strip() for step in steps]
     return [
-        line(verdict(report.verdict), "  ", f"by the policy {short_path(decision.policy)}"),
+        closing(audit_advice(report), f"Judged by the policy {short_path(decision.policy)}."),
         bullets(details),
-        under(text("Then:", "bold"), steps),
+        under(text("Also:", "bold"), filter(None, more)),
     ]

@@ -5,19 +5,17 @@ from rich.text import Text
 
 from ifef.audit.compare.comparison import Change, Comparison
 from ifef.core.formatting import change, count, counted, percent, points, rate, with_bounds
+from ifef.report.terminal.advice import closing, opening
 from ifef.report.terminal.parts import (
     Block,
     Screen,
-    Unwrapped,
     heading,
     line,
     table,
     text,
-    verdict,
     warnings,
 )
 from ifef.report.wording.comparison import (
-    ShipAdvice,
     by_evidence,
     change_name,
     comparison_advice,
@@ -45,7 +43,9 @@ def render_comparison(comparison: Comparison) -> RenderableType:
         for name in in_reading_order(comparison.gaps_before)
     ]
     explained = [(title, rate(old), rate(new)) for title, old, new in explanation_pairs(comparison)]
+    advice = comparison_advice(comparison) if comparison.verdict else None
     return Screen(
+        opening(advice) if advice else None,
         [
             line(text(f"{before} to {after}", "bold"), f": the same {counted(overall.n, noun)}"),
             line(
@@ -54,24 +54,17 @@ def render_comparison(comparison: Comparison) -> RenderableType:
             ),
         ],
         _changes(comparison),
-        [heading("Gaps", "in points, with bounds"), table(["", "before", "after"], gaps)],
+        [
+            heading("Gaps", "in points, with all attributes crossed"),
+            table(["", "before", "after"], gaps),
+        ],
         [heading("Explanations"), table(["", "before", "after"], explained)] if explained else None,
         [
             line(text(word.upper(), _STYLES.get(word, "bold")), "  ", sentence),
             warnings(comparison.warnings),
         ],
-        advice_lines(comparison_advice(comparison)) if comparison.verdict else None,
+        closing(advice, "Judged by the policy regression.") if advice else None,
     )
-
-
-def advice_lines(advice: ShipAdvice) -> Block:
-    """Return the verdict, what to do and why, and the file to ship."""
-    return [
-        line(verdict(advice.verdict), "  ", text(f"{advice.action}. {advice.why}", "bold")),
-        text(advice.affected) if advice.affected else None,
-        Unwrapped("File to ship: ", text(advice.file, "bold")) if advice.file else None,
-        line(text("Next: ", "dim"), advice.next_step),
-    ]
 
 
 def _changes(comparison: Comparison) -> Block:

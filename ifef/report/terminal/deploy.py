@@ -7,8 +7,9 @@ from rich.console import RenderableType
 from ifef.audit.variants import Deployment, Variant
 from ifef.core.formatting import count
 from ifef.report.terminal import parts
-from ifef.report.terminal.comparison import STAR_NOTE, advice_lines, change_cells
-from ifef.report.terminal.parts import Screen, heading, line, table, text, verdict
+from ifef.report.terminal.advice import closing, opening
+from ifef.report.terminal.comparison import STAR_NOTE, change_cells
+from ifef.report.terminal.parts import Screen, heading, line, table, verdict
 from ifef.report.wording.comparison import change_name
 from ifef.report.wording.deploy import (
     build_notes,
@@ -32,13 +33,15 @@ def render_deployment(deployment: Deployment) -> RenderableType:
         _side_by_side(every[start : start + _COLUMNS], deployment)
         for start in range(0, len(every), _COLUMNS)
     ]
+    advice = deploy_advice(deployment)
     return Screen(
+        opening(advice),
         heading(scope(deployment)),
         *tables,
         _losses(deployment.variants),
         parts.remarks([*build_notes(deployment), *deployment.notes], deployment.warnings),
-        [parts.bullets(named_reasons(deployment)), text(judged_by(deployment), "dim")],
-        advice_lines(deploy_advice(deployment)),
+        parts.bullets(named_reasons(deployment)),
+        closing(advice, judged_by(deployment)),
     )
 
 

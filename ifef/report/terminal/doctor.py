@@ -42,7 +42,10 @@ def render_installation(installation: Installation) -> RenderableType:
 def _checks(checks: Sequence[Check]) -> list[RenderableType] | None:
     marks = {True: text("ok: ", "green"), False: text("MISMATCH: ", "bold red"), None: text("")}
     rows = [(f"{c.provider} {c.name}", line(marks[c.passed], c.finding)) for c in checks]
-    block = [heading("Checks", "the bundled model against the CPU"), labelled(rows)]
+    block: list[RenderableType] = [
+        heading("Checks", "the bundled model against the CPU"),
+        labelled(rows),
+    ]
     if wrong := dict.fromkeys(check.provider for check in checks if check.passed is False):
         advice = f"Do not trust {listing(wrong)} here. Paste this screen into a bug report."
         block.append(text(advice, "bold red"))

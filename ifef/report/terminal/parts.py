@@ -24,7 +24,7 @@ _GUTTER = 2
 _NARROWEST = 10
 """A column of names folds down to this before any figure does."""
 _MOST_SKIPPED = 5
-_VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
+VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 
 
 def text(content: object, style: str = "") -> Text:
@@ -46,7 +46,7 @@ def heading(title: str, note: str = "") -> Text:
 
 def verdict(name: str) -> Text:
     """Return PASS, FAIL or INCONCLUSIVE in its colour."""
-    return text(name.upper(), _VERDICT_STYLES.get(name, "bold"))
+    return text(name.upper(), VERDICT_STYLES.get(name, "bold"))
 
 
 def table(

@@ -6,11 +6,25 @@ from ifef.audit.cells.rates import Cell, GroupRates, ViewCell
 from ifef.audit.findings.finding import Finding
 from ifef.audit.report import Report
 from ifef.core.formatting import counted, listing
+from ifef.report.wording.advice import NO_CAUSE, ShipAdvice
 from ifef.report.wording.names import row_noun
 
 _MOST_GROUPS, _MOST_PAIRS = 8, 3
 
 NO_FINDINGS = "No weakness is proven. On little data, that does not show that there is none."
+
+
+def audit_advice(report: Report) -> ShipAdvice:
+    """Say whether to ship the audited model."""
+    brief = report.brief
+    return ShipAdvice(
+        verdict=report.verdict,
+        why=brief.reason,
+        disparity=brief.affected,
+        cause=brief.cause or (NO_CAUSE if brief.affected else None),
+        next_step=brief.next_step,
+        command=brief.command,
+    )
 
 
 def scope(report: Report) -> str:

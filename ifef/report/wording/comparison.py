@@ -1,46 +1,21 @@
 """What a comparison's renderers all say or choose alike."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import combinations
 
 from ifef.audit.cells.values import Disparity, Tally
-from ifef.audit.compare.comparison import Change, Comparison
+from ifef.audit.compare.comparison import Change, Comparison, Flip
 from ifef.audit.compare.drops import IN_THE_BASELINE
 from ifef.audit.compare.paired import subgroup_name
 from ifef.audit.explanations.result import HEADLINE_TITLES
 from ifef.core.estimates import Estimate
 from ifef.core.formatting import counted, signed, with_bounds
+from ifef.report.wording.advice import ShipAdvice
 from ifef.report.wording.names import row_noun, short_path, subject
 
-ACTIONS = {"pass": "Ship", "inconclusive": "Hold", "fail": "Do not ship"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class ShipAdvice:
-    """What a page and the terminal open or end with."""
-
-    verdict: str
-    why: str
-    disparity: Disparity | None
-    """The drop behind the verdict or else the surest change, a loss before a gain."""
-    build: str | None = None
-    """The variant that this is about."""
-    next_step: str
-    file: str | None = None
-    """The file to ship."""
-
-    @property
-    def action(self) -> str:
-        return ACTIONS[self.verdict]
-
-    @property
-    def reason(self) -> str:
-        return self.why
-
-    @property
-    def affected(self) -> str | None:
-        return self.disparity.sentence() if self.disparity else None
+_FEWEST_ALIKE = 5
+"""Broken rows that must share a mix-up, and be half of them, for it to be named."""
 
 
 def comparison_advice(comparison: Comparison) -> ShipAdvice:
@@ -55,13 +30,64 @@ def comparison_advice(comparison: Comparison) -> ShipAdvice:
         step = "This shows no regression, not that the model is even: ifef gate judges that."
     elif comparison.unseen and verdict != "fail":
         step = "Audit both models on the same data."
+    disparity = comparison.affected or most_affected(comparison)
     return ShipAdvice(
         verdict=verdict,
         why=reason,
-        disparity=comparison.affected or most_affected(comparison),
+        disparity=disparity,
+        gained=is_gain(disparity),
+        cause=cause_of_loss(comparison, disparity, _what_differs(comparison)),
         next_step=step,
         file=comparison.after.model if verdict == "pass" else None,
     )
+
+
+def is_gain(change: Disparity | None) -> bool:
+    """Whether the later model is right more often on these rows."""
+    return change is not None and change.event == "right" and change.own.rate > change.other.rate
+
+
+def flips_of(comparison: Comparison, affected: Disparity | None) -> list[Flip]:
+    """Return the flips behind a subgroup's change or, with none, all of them."""
+    return [
+        flip
+        for flip in comparison.flips
+        if affected is None
+        or (
+            flip.fixed == is_gain(affected)
+            and affected.class_ in (None, flip.class_)
+            and affected.group.items() <= flip.group.items()
+        )
+    ]
+
+
+def cause_of_loss(comparison: Comparison, lost: Disparity | None, differs: str) -> str | None:
+    """Say what ``differs`` between the two sides, and any mix-up that most broken rows share."""
+    if lost is None or is_gain(lost) or not lost.own.n:
+        return None
+    broken = Counter((flip.class_, flip.after) for flip in flips_of(comparison, lost))
+    for (class_, said), times in broken.most_common(1):
+        if said is not None and times >= max(_FEWEST_ALIKE, broken.total() / 2):
+            listed = sum(not flip.fixed for flip in comparison.flips)
+            kind = "broken" if listed == comparison.overall.broken else "sampled broken"
+            rows = counted(broken.total(), f"{kind} {row_noun(comparison.after)}")
+            return f"{differs} Of {rows} there, {times:,} are {class_} now taken for {said}."
+    return differs
+
+
+def _what_differs(comparison: Comparison) -> str:
+    old, new = comparison.before, comparison.after
+    if not (old.model_sha256 and new.model_sha256):
+        return "Tables of predictions do not show it."
+    same = old.model_sha256 == new.model_sha256
+    if old.preprocess != new.preprocess:
+        model = "The model is the same file, but" if same else "Besides the model,"
+        return f"{model} the preprocessing differs between the two audits."
+    if same and old.provider != new.provider:
+        return f"The model is the same file, but it ran on {old.provider} and then {new.provider}."
+    if same:
+        return "The model and its preprocessing are the same, so look at how each audit was run."
+    return "The new model itself, as the preprocessing is the same."
 
 
 def _overall(comparison: Comparison) -> list[Change]:
@@ -77,8 +103,11 @@ def most_affected(comparison: Comparison) -> Disparity | None:
 
     changes = (*_overall(comparison), *comparison.views, *proven(comparison))
     change = max(changes, key=sureness, default=None)
-    if change is None:
-        return None
+    return disparity_of(change) if change else None
+
+
+def disparity_of(change: Change) -> Disparity:
+    """Give a change as its two rates, the later one first."""
     before, after = (
         Tally(round((side.value or 0.0) * change.n), change.n)
         for side in (change.before, change.after)

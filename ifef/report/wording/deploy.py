@@ -8,8 +8,11 @@ from ifef.audit.compare.drops import IN_THE_BASELINE
 from ifef.audit.variants import Deployment, Variant
 from ifef.core.estimates import Estimate
 from ifef.core.formatting import Format, count, counted, number, percent, points, signed
-from ifef.report.wording.comparison import ShipAdvice, most_affected, proven
+from ifef.report.wording.advice import ShipAdvice
+from ifef.report.wording.comparison import cause_of_loss, is_gain, most_affected, proven
 from ifef.report.wording.names import short_path
+
+WEAKEST = "Worst cell"
 
 
 @dataclass(frozen=True)
@@ -39,11 +42,11 @@ _MEASURES = (
     Measure("Size, MB", lambda v: Estimate(v.size_bytes / 1e6), number),
     Measure("Latency, ms", lambda v: v.latency_ms, number),
     Measure("Images a second", lambda v: v.throughput, number),
-    Measure("The same, no copies", lambda v: v.resident_throughput, number),
+    Measure("With the input on the GPU", lambda v: v.resident_throughput, number),
     Measure("Accuracy", lambda v: v.accuracy, percent),
     Measure("Change, points", accuracy_change, signed),
-    Measure("Worst cell", lambda v: v.worst_cell_accuracy, percent),
-    Measure("ΔEO, points", lambda v: v.eo_gap, points),
+    Measure(WEAKEST, lambda v: v.worst_cell_accuracy, percent),
+    Measure("Widest gap, points", lambda v: v.eo_gap, points),
     Measure("Agreement", lambda v: _paired(v, v.agreement), percent),
     Measure("Mean drift, points", lambda v: Estimate(v.drift.mean), _drift),
     Measure("Most drift, points", lambda v: Estimate(v.drift.max), _drift),
@@ -55,9 +58,6 @@ def measures(deployment: Deployment) -> list[Measure]:
     """Return the rows that any of these variants has a value for."""
     every = (deployment.reference, *deployment.variants)
     return [row for row in _MEASURES if any(row.read(each).value is not None for each in every)]
-
-
-MEASURES = tuple(row for row in _MEASURES if "copies" not in row.title)
 
 
 def deploy_advice(deployment: Deployment) -> ShipAdvice:
@@ -81,14 +81,27 @@ def deploy_advice(deployment: Deployment) -> ShipAdvice:
         step = "Settle what the reason names, as a rule with more images, and run this again."
     return ShipAdvice(
         verdict=verdict,
-        why=deployment.summary
+        why=f"{shown.name} keeps the reference's accuracy. {deployment.summary}"
         if verdict == "pass"
         else f"{shown.name} {outcome}. {shown.decision.reason}",
         disparity=disparity,
+        gained=is_gain(disparity),
+        cause=cause_of_loss(shown.comparison, disparity, _what_differs(shown)),
         build=shown.name,
         next_step=step,
         file=chosen.file if chosen and verdict == "pass" else None,
     )
+
+
+def _what_differs(variant: Variant) -> str:
+    if variant.non_finite:
+        images = counted(variant.non_finite, "image")
+        return f"The build gives no finite score for {images}, as happens when numbers overflow."
+    if variant.precision in ("fp16", "int8"):
+        return (
+            f"Rounding to {variant.precision}, as the images and their preprocessing are the same."
+        )
+    return "The build itself, as the images and their preprocessing are the same."
 
 
 def scope(deployment: Deployment) -> str:

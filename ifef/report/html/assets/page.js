@@ -54,3 +54,9 @@ addEventListener("beforeprint", () => {
   for (const each of closed) each.open = true;
   addEventListener("afterprint", () => closed.forEach((each) => (each.open = false)), { once: true });
 });
+
+// A link to a folded part opens it.
+addEventListener("click", ({ target }) => {
+  const part = document.getElementById(target.closest("a")?.hash.slice(1));
+  if (part instanceof HTMLDetailsElement) part.open = true;
+});

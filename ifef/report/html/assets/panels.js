@@ -67,6 +67,7 @@ function showPanel(template) {
     const [figures, lines] = ["FIGURE", "TR"].map((name) => copies.filter((copy) => copy.tagName === name));
     list.append(make("div", { className: "gallery" }, ...figures));
     if (!lines.length) continue;
+    if (figures.length) list.append(make("h3", {}, `${lines.length} more, for which the page has no photo`));
     const head = document.querySelector("#mistakes thead").cloneNode(true);
     const table = make("table", {}, head, make("tbody", {}, ...lines));
     list.append(make("div", { className: "scroll", tabIndex: 0, role: "group", ariaLabel: "Mistakes" }, table));

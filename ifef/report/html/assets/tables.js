@@ -32,6 +32,13 @@ for (const table of all("table[data-sortable]")) {
   }
 }
 
+// With its labels in place, the style sheet can stack a table's rows on a phone.
+for (const table of all("table[data-stacked]")) {
+  const labels = all("thead th", table).map((heading) => heading.textContent);
+  for (const cell of all("tbody td", table)) cell.dataset.label = labels[cell.cellIndex];
+  table.classList.add("stacked");
+}
+
 function markOverflow(scroller) {
   const sign = make("p", { className: "more", hidden: true, ariaHidden: true }, "Scroll sideways for more →");
   scroller.before(sign);

@@ -1,9 +1,10 @@
 """The charts of paired changes in accuracy, for every page that compares two runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
+from ifef.audit.cells.gaps import Gap
 from ifef.audit.compare.comparison import Change, Comparison
 from ifef.audit.variants import Deployment
 from ifef.core.formatting import number, percent, points, signed
@@ -80,12 +81,12 @@ def _leading(changes: Sequence[Change]) -> list[Change]:
     return by_evidence(changes)[:_MOST_INTERVALS]
 
 
-def gap_change_plot(comparison: Comparison) -> Markup:
+def gap_change_plot(before: Mapping[str, Gap], after: Mapping[str, Gap]) -> Markup:
     """Return each gap before and after."""
-    sides = (("before", comparison.gaps_before, 5), ("after", comparison.gaps_after, 0))
+    sides = (("before", before, 5), ("after", after, 0))
     gaps = [
         Interval([metric_title(name), " ", tag("small", side)], gaps[name], series=series)
-        for name in in_reading_order(comparison.gaps_before)
+        for name in in_reading_order(before)
         for side, gaps, series in sides
     ]
     return interval_plot("Gaps", gaps, headers=("Gap", "Points", ""), form=points, covers=(0.0,))

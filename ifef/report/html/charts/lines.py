@@ -44,19 +44,21 @@ def line_chart(
     y_form: Format = percent,
     reference: Sequence[tuple[float, float]] = (),
     reference_name: str = "",
+    reference_in_range: bool = True,
     y_covers: Iterable[float | None] = (),
 ) -> Markup:
     """Return a line or scatter chart. ``title`` says what the vertical axis is.
 
-    ``reference`` is a dashed line through (x, y) points. Give several charts the same
-    ``y_covers`` to put them on one scale. ``x_names`` names even steps at x = 0, 1, 2 and so on.
+    ``reference`` is a dashed line through (x, y) points; unless it is in range, it is cut at the
+    top and the bottom. Give several charts the same ``y_covers`` to put them on one scale.
+    ``x_names`` names even steps at x = 0, 1, 2 and so on.
     """
     across = Axis.covering([*(x for each in series for x in each.x), *(x for x, _ in reference)])
     if x_names:
         across = Axis(0, max(len(x_names) - 1, 1), 1)
         x_form = partial(_step_name, x_names)
     ends = (end for each in series for y in each.y for end in (y.value, y.low, y.high))
-    up = Axis.covering([*ends, *(y for _, y in reference), *y_covers])
+    up = Axis.covering([*ends, *(y for _, y in reference if reference_in_range), *y_covers])
     frame = []
     for tick in up.ticks():
         y = f"{100 - up.place(tick):g}%"

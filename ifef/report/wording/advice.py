@@ -1,0 +1,42 @@
+"""What every report opens with: whether to ship, who is affected, why, and what to do next."""
+
+from dataclasses import dataclass
+
+from ifef.audit.cells.values import Disparity
+
+ACTIONS = {"pass": "Ship", "inconclusive": "Hold", "fail": "Do not ship"}
+NO_CAUSE = "No cause is proven."
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShipAdvice:
+    """The first screen of a page, and the first lines of the terminal and of a summary."""
+
+    verdict: str
+    why: str
+    disparity: Disparity | None
+    """The weakness or the change behind the verdict, or else the surest one."""
+    gained: bool = False
+    """Whether that is a change for the better."""
+    cause: str | None = None
+    next_step: str
+    command: str | None = None
+    """A whole command line that takes that step."""
+    build: str | None = None
+    """The variant that this is about."""
+    file: str | None = None
+    """The file to ship."""
+
+    @property
+    def action(self) -> str:
+        return ACTIONS[self.verdict]
+
+    def facts(self) -> dict[str, str]:
+        """Return the labelled sentences that follow the action and its reason."""
+        said = {
+            "Who gains" if self.gained else "Affected": self.disparity
+            and self.disparity.sentence(),
+            "Cause": self.cause,
+            "Next": self.next_step,
+        }
+        return {label: words for label, words in said.items() if words}
