@@ -19,7 +19,13 @@ from ifef.core.storage.matrices import new_matrix
 from ifef.data.images.recipes import PRESETS, Recipe
 from ifef.inference.batching import batched, noise_image, open_plain
 from ifef.inference.model.file import Model, load_model
-from ifef.inference.model.outputs import ScoreOutput, as_rows, find_scores, refuse_other_tasks
+from ifef.inference.model.outputs import (
+    ScoreOutput,
+    as_independent,
+    as_rows,
+    find_scores,
+    refuse_other_tasks,
+)
 from ifef.inference.runner import Runner
 from ifef.inference.task import Task
 
@@ -39,23 +45,36 @@ class Classifier(Runner, Task):
     features: str | None = None
     """The penultimate tensor, if embeddings were asked for."""
     feature_count: int = 0
+    heads: tuple[ScoreOutput, ...] = ()
+    """Where one call serves several heads, all of them. ``output`` is then one of these.
+
+    The cache holds the same bytes for an image whichever that is.
+    """
+
+    @property
+    def kept(self) -> dict[str, ScoreOutput]:
+        """Each head by the name of its probabilities among ``reduce``'s results."""
+        heads = self.heads or (self.output,)
+        own = heads.index(self.output)
+        return {"probabilities" if at == own else f"head {at}": x for at, x in enumerate(heads)}
 
     @property
     def tensors(self) -> tuple[str, ...]:
+        names = tuple(dict.fromkeys(head.name for head in self.kept.values()))
         if self.features is None:
-            return (self.output.name,)
+            return names
         from ifef.inference.graphs.features import FEATURES
 
-        return self.output.name, FEATURES
+        return (*names, FEATURES)
 
     @property
     def widths(self) -> dict[str, int]:
         features = {} if self.features is None else {"features": self.feature_count}
-        return {"probabilities": self.output.count, **features}
+        return {name: head.count for name, head in self.kept.items()} | features
 
     @property
     def key(self) -> object:
-        return self.output, self.features
+        return self.heads or self.output, self.features
 
     def spec(self, labels: Mapping[str, int], feature_tensor: str | None) -> ModelSpec:
         """Return what ``reopen_classifier`` needs, with the class of each label of a dataset."""
@@ -70,15 +89,21 @@ class Classifier(Runner, Task):
 
     def opener(self) -> Callable[[Model, RunOptions], "Classifier"]:
         """Return a function that can be pickled, and opens this runner on another machine."""
-        return partial(_reopen, self.spec({}, self.features))
+        return partial(_reopen, self.spec({}, self.features), self._reading)
+
+    @property
+    def _reading(self) -> dict[str, Any]:
+        """The arguments with which ``open_classifier`` finds the same heads or labels."""
+        return {"heads": [head.spec for head in self.heads], "multi_label": self.output.independent}
 
     def as_rows(self, name: str, value: Any, rows: int) -> NDArray[Any]:
-        if name == self.output.name:
-            return as_rows(value, rows, self.output.keys)
+        for head in self.heads or (self.output,):
+            if name == head.name:
+                return as_rows(value, rows, head.keys)
         return super().as_rows(name, value, rows)
 
     def reduce(self, raw: Mapping[str, NDArray[Any]]) -> dict[str, Floats]:
-        kept = {"probabilities": self.output.probabilities(raw[self.output.name])}
+        kept = {name: head.probabilities(raw[head.name]) for name, head in self.kept.items()}
         if self.features is not None:
             from ifef.inference.graphs.features import FEATURES, pool_features
 
@@ -133,8 +158,9 @@ class Classifier(Runner, Task):
             precision=precision,
             recipe=recipe,
             output=self.output.spec if self.output.name in names else None,
+            **self._reading,
         )
-        if variant.output.count != self.output.count:
+        if [x.count for x in variant.kept.values()] != [x.count for x in self.kept.values()]:
             raise InputError(
                 f"{path} scores {variant.output.count:,} classes, but {self.model.path} scores "
                 f"{self.output.count:,}.",
@@ -153,15 +179,26 @@ def open_classifier(
     output: str | None = None,
     embeddings: bool = False,
     feature_tensor: str | None = None,
+    heads: Sequence[str] = (),
+    multi_label: bool = False,
 ) -> Classifier:
-    """Load a model and try it once. Its classes are numbered, and its recipe is a plain one."""
+    """Load a model and try it once. Its classes are numbered, and its recipe is a plain one.
+
+    ``heads`` are spelt as ``output`` is, and the first of them takes its place.
+    """
+    output = heads[0] if heads else output
     refuse_other_tasks(model, wanted=output)
     recipe = recipe or PRESETS["raw" if model.input.dtype == "uint8" else "unit"]
     noise = noise_image(model.input.size(recipe))
     session, graph = open_plain(model, recipe, provider=provider, precision=precision), None
     feed = model.input.feed(model.input.tensor(noise[None], recipe))
     trial = session.run(feed, [port.name for port in model.outputs])
-    scores = find_scores(model, trial, rows=model.input.batch or 1, wanted=output)
+    rows = model.input.batch or 1
+    found = tuple(find_scores(model, trial, rows=rows, wanted=each) for each in heads or [output])
+    scores = found[0]
+    if multi_label:
+        value = trial[[port.name for port in model.outputs].index(scores.name)]
+        scores = as_independent(model, scores, as_rows(value, rows, scores.keys))
     classifier = Classifier(
         model=model,
         session=session,
@@ -170,6 +207,7 @@ def open_classifier(
         classes=tuple(map(str, range(scores.count))),
         targets=np.arange(scores.count),
         chosen_output=output,
+        heads=found if heads else (),
         precision=precision,
     )
     if embeddings:
@@ -188,7 +226,7 @@ def open_classifier(
 
 
 def reopen_classifier(
-    model: Model, spec: ModelSpec, options: RunOptions, *, embeddings: bool = False
+    model: Model, spec: ModelSpec, options: RunOptions, *, embeddings: bool = False, **reading: Any
 ) -> Classifier:
     """Open a model as an audit read it."""
     classifier = open_classifier(
@@ -199,12 +237,16 @@ def reopen_classifier(
         output=spec.output,
         embeddings=embeddings,
         feature_tensor=spec.feature_tensor,
+        **reading,
     )
     return replace(classifier, classes=spec.classes, targets=np.array(spec.targets))
 
 
-def _reopen(spec: ModelSpec, model: Model, options: RunOptions) -> Classifier:
-    return reopen_classifier(model, spec, options, embeddings=spec.feature_tensor is not None)
+def _reopen(
+    spec: ModelSpec, reading: dict[str, Any], model: Model, options: RunOptions
+) -> Classifier:
+    embeddings = spec.feature_tensor is not None
+    return reopen_classifier(model, spec, options, embeddings=embeddings, **reading)
 
 
 def unscaled(recipe: Recipe) -> Recipe:

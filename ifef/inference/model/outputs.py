@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+from scipy.special import expit
 
 from ifef.core.arrays import Floats
 from ifef.core.errors import InputError
@@ -50,6 +51,8 @@ class ScoreOutput:
     """A ZipMap's names for those values."""
     span: tuple[int, int] | None = None
     """The start and the stop of the values that are class scores, where not all are."""
+    independent: bool = False
+    """Whether each score is a label's own, so that an image can have any number of the labels."""
 
     @property
     def spec(self) -> str:
@@ -71,6 +74,11 @@ class ScoreOutput:
         """The number of classes that the scores tell apart."""
         return max(int(self.columns.stop - self.columns.start), 2)
 
+    def label(self, place: int) -> "ScoreOutput":
+        """Return one of independent scores alone, as the score of two classes."""
+        start = self.columns.start + place
+        return replace(self, span=(start, start + 1), independent=False)
+
     def raw_weights(self, weights: Floats) -> Floats:
         """Turn (n, count) weights on the classes' logits into (n, width) ones on the values."""
         raw = np.zeros((len(weights), self.width), weights.dtype)
@@ -83,6 +91,9 @@ class ScoreOutput:
         is_log = self.kind in ("logits", "log_probabilities")
         # The logarithm of a probability that rounded to 0 is a valid score.
         valid = np.isfinite(scores) | ((scores == -np.inf) & (self.kind == "log_probabilities"))
+        if self.independent:
+            scores[~valid] = np.nan
+            return np.asarray(expit(scores) if is_log else scores.clip(0, 1), dtype=np.float32)
         scores[~valid.all(axis=1)] = np.nan
         with np.errstate(invalid="ignore", divide="ignore"):
             if self.is_single:
@@ -167,6 +178,29 @@ def find_scores(
         )
     _check_softmax(model, output, raw)
     return output
+
+
+def as_independent(model: Model, output: ScoreOutput, raw: Floats) -> ScoreOutput:
+    """Read an output as one score a label, given its (n, width) values in a trial."""
+    if output.kind in ("probabilities", "log_probabilities") or output.is_single:
+        fault = "is a single score" if output.is_single else "is a softmax, whose scores sum to 1"
+        raise InputError(
+            f"The output {output.spec!r} of {model.path} {fault}, so the model is not multi-label.",
+            "Leave out --multi-label and --threshold. For two classes, a policy can set a "
+            "threshold. For several softmaxes, name each with --head.",
+        )
+    scores = raw[:, output.columns]
+    # A sigmoid can be spelled in other operators, or be followed by a rescaling.
+    squashed = scores.min() >= 0 and scores.max() <= 1
+    if squashed and not _last_operators(model, output.name).intersection(_LINEAR):
+        output = replace(output, kind="sigmoids")
+    return replace(output, independent=True)
+
+
+def endings(model: Model) -> set[Kind]:
+    """Return what the graph alone says that its outputs of several values are."""
+    wide = [port for port in model.outputs if any(size != 1 for size in (port.shape or "??")[1:])]
+    return {_KINDS.get(op, "logits") for port in wide for op in _last_operators(model, port.name)}
 
 
 def _span(model: Model, output: ScoreOutput, part: re.Match[str]) -> tuple[int, int] | None:

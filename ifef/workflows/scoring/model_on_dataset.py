@@ -22,6 +22,10 @@ class ModelOptions:
     class_map: str | Path | None = None
     preprocess: str | Path | Recipe | None = None
     output: str | None = None
+    heads: tuple[str | Path, ...] | None = None
+    within_one: tuple[str, ...] | None = None
+    multi_label: bool = False
+    threshold: float | str | Path | Mapping[str, float] | None = None
     min_score: float | None = None
     iou: float | None = None
     data_spec: DataSpec = DEFAULT_DATA_SPEC

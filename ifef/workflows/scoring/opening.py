@@ -1,7 +1,8 @@
 """Opening a model and a dataset together, and settling the recipe and the class order."""
 
 import time
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,23 +29,48 @@ from ifef.workflows.scoring.searching import Searched, search_and_check
 _CHECK_FIRST_FROM = 10_000
 """From this many images, a sample is checked first, so that a mistake does not waste a long run."""
 _KEPT_BYTES = 200 * 10**6
+_ONE_LABEL = Remark(
+    "The model gives each class its own sigmoid, and each image has one label, so the highest "
+    "is the prediction.",
+    "They are scaled to sum to 1. To judge each at a threshold instead, pass --multi-label.",
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OpenModel:
+    """A running classifier, whose class order and perhaps recipe are still to be settled."""
+
+    classifier: Classifier
+    recipes: Sequence[Recipe]
+    """The one that is stated, or else the candidates."""
+    recipe_source: str
+    kept: Cache | None
+    """With the cache off, where a search keeps its scores."""
+    started: float
 
 
 def open_model_on_dataset(
-    model: Path | str, data: Path | str | Dataset, options: ModelOptions | None = None
+    model: Path | str | Model, data: Path | str | Dataset, options: ModelOptions | None = None
 ) -> ModelOnDataset:
     """Open a model and a dataset, and work out how the one is to be run on the other."""
-    started, options = time.perf_counter(), options or ModelOptions()
-    loaded = load_model(model)
+    options = options or ModelOptions()
+    loaded = model if isinstance(model, Model) else load_model(model)
+    dataset = data if isinstance(data, Dataset) else open_dataset(data, options.data_spec)
+    if options.gated:
+        dataset.refuse_doubts()
+    return settle(open_model(loaded, options), dataset, options)
+
+
+def open_model(
+    loaded: Model, options: ModelOptions, *, heads: Sequence[str] = (), multi_label: bool = False
+) -> OpenModel:
+    """Start a model as the options say."""
+    started = time.perf_counter()
     if options.run.ray is not None:
         from ifef.inference.scoring.ray.connection import check_address
 
         check_address(options.run.ray)
-    dataset = data if isinstance(data, Dataset) else open_dataset(data, options.data_spec)
-    if options.gated:
-        dataset.refuse_doubts()
     recipe, recipe_source = _stated_recipe(loaded, options)
-    class_map = None if options.class_map is None else read_class_map(options.class_map)
     classifier = open_classifier(
         loaded,
         # A cluster's head node only tries a sample, and often has no GPU.
@@ -56,22 +82,36 @@ def open_model_on_dataset(
         output=options.output,
         embeddings=options.embeddings,
         feature_tensor=options.feature_tensor,
+        heads=heads,
+        multi_label=multi_label,
     )
-    names = _stated_names(classifier, options)
+    return OpenModel(
+        classifier=classifier,
+        recipes=candidate_recipes(loaded) if recipe is None else [recipe],
+        recipe_source=recipe_source,
+        kept=None if options.run.cache else Cache(Path(":memory:"), limit_bytes=_KEPT_BYTES),
+        started=started,
+    )
+
+
+def settle(model: OpenModel, dataset: Dataset, options: ModelOptions) -> ModelOnDataset:
+    """Choose the class order and the recipe that fit a dataset's labels."""
+    classifier, recipes = model.classifier, model.recipes
+    class_map = None if options.class_map is None else read_class_map(options.class_map)
+    names = stated_names(classifier, options)
     sizes = np.bincount(dataset.labels.codes, minlength=len(dataset.labels.levels))
     matchings = find_matchings(
         [label for label, size in zip(dataset.labels.levels, sizes, strict=True) if size],
         classifier.output.count,
-        model=loaded.path,
+        model=classifier.model.path,
         names=names,
         empty=[label for label, size in zip(dataset.labels.levels, sizes, strict=True) if not size],
         class_map=class_map,
     )
-    recipes = candidate_recipes(loaded) if recipe is None else [recipe]
     found = kept = None
     is_open = len(recipes) * len(matchings) > 1
     if is_open or (options.check_sanity and len(dataset) >= _CHECK_FIRST_FROM):
-        kept = None if options.run.cache else Cache(Path(":memory:"), limit_bytes=_KEPT_BYTES)
+        kept = model.kept
         found = search_and_check(classifier, dataset, recipes, matchings, options, kept)
     matching = matchings[0] if found is None else found.result.best.matching
     subject = ModelOnDataset(
@@ -84,23 +124,24 @@ def open_model_on_dataset(
         dataset=relabelled(dataset, matching),
         options=options,
         labels=matching.labels,
-        preprocess_source=recipe_source,
+        preprocess_source=model.recipe_source,
         class_source=matching.source,
         kept=kept,
     )
-    notes = _assumptions(subject, guessed_order=names is None)
+    notes = assumptions(subject, guessed_order=names is None)
     doubts: tuple[str, ...] = ()
     if found is not None:
-        if recipe is None:
+        if len(recipes) > 1:
             source = f"found by trial on {counted(found.images, 'image')}"
             subject = replace(subject, preprocess_source=source, searched=True)
-            notes = (_search_note(found, len(recipes)), *notes)
+            notes = (search_note(found, len(recipes)), *notes)
         doubts = check_search(subject, found.result, found.better)
-    opening_s = time.perf_counter() - started
+    opening_s = time.perf_counter() - model.started
     return replace(subject, notes=notes, warnings=doubts, doubts=doubts, opening_s=opening_s)
 
 
-def _search_note(found: Searched, tried: int) -> Remark:
+def search_note(found: Searched, tried: int) -> Remark:
+    """Say which recipe a search chose, and why."""
     name, sample = found.result.best.recipe.name, counted(found.images, "image")
     skip = "To skip this search, pass --preprocess with the audit's preprocess.json."
     if found.result.by_custom:
@@ -108,7 +149,7 @@ def _search_note(found: Searched, tried: int) -> Remark:
         return Remark(f"The recipe {name} is used, since {reason}.", skip)
     return Remark(
         f"The recipe {name} fits best of the {tried} tried.",
-        f"It made the labels of {sample} likeliest. The cache remembers a clear winner. {skip}",
+        f"It made the labels of {sample} likeliest. {skip}",
     )
 
 
@@ -127,7 +168,8 @@ def _stated_recipe(model: Model, options: ModelOptions) -> tuple[Recipe | None, 
     return recipe, "given by --preprocess"
 
 
-def _stated_names(classifier: Classifier, options: ModelOptions) -> Names | None:
+def stated_names(classifier: Classifier, options: ModelOptions) -> Names | None:
+    """Return the names that the user or the model gives its scores."""
     if options.classes is not None:
         return Names(read_classes(options.classes), "given by --classes")
     keys = classifier.output.keys[classifier.output.columns]
@@ -141,7 +183,8 @@ def _stated_names(classifier: Classifier, options: ModelOptions) -> Names | None
     # An exporter names all the values, and ifef's own builds those of the slice.
     if names is not None and len(names.names) == classifier.output.width > 1:
         return replace(names, names=names.names[classifier.output.columns])
-    return names
+    # With several heads, names that fit only one of them may well be another's.
+    return None if len(classifier.heads) > 1 else names
 
 
 def relabelled(dataset: Dataset, matching: Matching) -> Dataset:
@@ -158,7 +201,8 @@ def relabelled(dataset: Dataset, matching: Matching) -> Dataset:
     )
 
 
-def _assumptions(subject: ModelOnDataset, *, guessed_order: bool) -> tuple[str, ...]:
+def assumptions(subject: ModelOnDataset, *, guessed_order: bool) -> tuple[str, ...]:
+    """Return a note for each choice that was made in reading the model."""
     classifier, notes = subject.classifier, []
     if guessed_order:
         numbered = (
@@ -183,7 +227,7 @@ def _assumptions(subject: ModelOnDataset, *, guessed_order: bool) -> tuple[str, 
     elif len(classifier.model.outputs) > 1 and subject.options.output is None:
         notes.append(f"The scores come from the output {classifier.output.name!r}.")
     if classifier.output.kind == "sigmoids" and not classifier.output.is_single:
-        notes.append("The model gives each class its own sigmoid. They are scaled to sum to 1.")
+        notes += [] if classifier.output.independent else [_ONE_LABEL]
     here = classifier.provider == "cpu" and subject.options.run.ray in (None, "local")
     if here and (note := saturation_note(classifier.model.outline)):
         notes.append(note)
