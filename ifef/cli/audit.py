@@ -8,7 +8,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from ifef.cli import options, task_options
+from ifef.cli import condition_options, options, task_options
 
 _SECTIONS = {
     "What to audit": ("model", "data", "predictions", "by", "cluster", "classes"),
@@ -16,6 +16,7 @@ _SECTIONS = {
     "Detectors": ("min_score", "iou"),
     "Reading the labels": ("labels", "file_column", "label_column", "where", "name_pattern"),
     "Reading predictions": ("prediction_column", "score_column"),
+    "More conditions": ("attributes", "stress"),
     "Gating": ("gate", "policy", "baseline"),
     "Measuring": (
         *("explain", "explain_samples", "feature_tensor", "embeddings", "notions"),
@@ -37,7 +38,7 @@ class _Sectioned(click.Command):
 
 
 @click.command(cls=_Sectioned)
-@click.option("--model", type=options.PATH, metavar="FILE", help="An ONNX image classifier.")
+@click.option("--model", type=options.PATH, metavar="FILE", help="An ONNX classifier or detector.")
 @click.option("--data", metavar="DIR|URL", help="Class folders, images with a table, or shards.")
 @click.option(
     "--predictions",
@@ -57,6 +58,8 @@ class _Sectioned(click.Command):
 @options.data_spec
 @click.option("--prediction-column", metavar="NAME", help="The prediction, if not in prediction.")
 @click.option("--score-column", metavar="NAME", help="The positive class's score, if not in score.")
+@condition_options.attribute
+@condition_options.stress
 @options.gate
 @options.policy
 @options.baseline
@@ -115,7 +118,13 @@ def audit(ctx: click.Context, /, as_json: bool, **given: Any) -> None:
 
 
 def _workflow(given: dict[str, Any]) -> Callable[..., Any]:
-    if given["predictions"] is not None:
+    from ifef.data.sources.boxes.results import is_results_file
+
+    if given["model"] is None and given["predictions"] and is_results_file(given["predictions"]):
+        given["model"], given["predictions"] = given["predictions"], False
+        if given["data"] is None:
+            raise click.UsageError("A detector's results need --data, which has the annotations.")
+    elif given["predictions"] is not None:
         from ifef.workflows.audit.table import audit_predictions
 
         return audit_predictions

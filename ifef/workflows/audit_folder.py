@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ifef.audit.report import Report
 from ifef.core.errors import InputError
+from ifef.core.evidence.conditions import CONDITIONS_FILE, NO_CONDITIONS, Conditions
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.evidence import EVIDENCE_FILE, Evidence, Picture, Run, Skipped
 from ifef.core.evidence.measurements import Measurements
@@ -54,18 +55,19 @@ class _Stored:
     doubts: tuple[str, ...] = ()
     explained: bool
     detected: bool = False
+    conditions: bool = False
     training: bool = False
     pictures: tuple[int, ...]
 
 
-_APART = {"format", "explained", "detected", "training", "pictures"}
+_APART = {"conditions", "format", "explained", "detected", "training", "pictures"}
 _AS_IN_EVIDENCE = {each.name for each in fields(_Stored)} - _APART
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
 def check_audit_folder(folder: Path, *, from_model: bool, gated: bool) -> None:
     """Refuse a folder that could not take the audit, before the audit is run."""
-    names = [EVIDENCE_FILE, _PREDICTIONS, _TRAINING, *_REPORTS]
+    names = [EVIDENCE_FILE, CONDITIONS_FILE, _PREDICTIONS, _TRAINING, *_REPORTS]
     names += [_RECIPE, _EXPLANATIONS, _PICTURES, *DETECTION_FILES] if from_model else []
     check_folder(folder, [*names, _JUNIT] if gated else names)
 
@@ -94,6 +96,11 @@ def inherit_from_audit(evidence: Evidence, *, out: str | Path | None) -> Evidenc
     if stored.training and evidence.training is None:
         run = replace(evidence.run, train=stored.run.train, train_labels=stored.run.train_labels)
         evidence = replace(evidence, run=run, training=load_evidence(table.parent).training)
+    if stored.conditions and not evidence.conditions:
+        old, rows = load_evidence(table.parent), evidence.predictions
+        # They hold row and class numbers, which --where and --classes change.
+        if (len(old.predictions), old.predictions.classes) == (len(rows), rows.classes):
+            evidence = replace(evidence, conditions=old.conditions)
     free = {*evidence.predictions.attributes, *evidence.predictions.scores} - {*evidence.by}
     return replace(
         evidence,
@@ -112,6 +119,7 @@ def write_audit(folder: Path, evidence: Evidence, report: Report, *, gated: bool
         **{name: getattr(evidence, name) for name in _AS_IN_EVIDENCE},
         format=1 if evidence.detections is None else EVIDENCE_FORMAT,
         explained=evidence.explanations is not None,
+        conditions=bool(evidence.conditions),
         detected=evidence.detections is not None,
         training=evidence.training is not None,
         pictures=tuple(evidence.pictures),
@@ -127,6 +135,8 @@ def write_audit(folder: Path, evidence: Evidence, report: Report, *, gated: bool
         files[_RECIPE] = json.dumps(evidence.run.preprocess, indent=2) + "\n"
     if evidence.explanations is not None:
         files[_EXPLANATIONS] = evidence.explanations.to_bytes()
+    if evidence.conditions:
+        files[CONDITIONS_FILE] = evidence.conditions.to_bytes()
     if evidence.detections is not None:
         files |= detection_files(evidence.detections)
     if evidence.training is not None:
@@ -166,6 +176,8 @@ def _load(folder: Path) -> Evidence:
             predictions = read_stored_predictions(path, remedy=_REMEDY)
             path = path_of(_TRAINING)
             training = read_stored_predictions(path, remedy=_REMEDY) if stored.training else None
+            path = path_of(CONDITIONS_FILE)
+            conditions = Conditions.read(path) if stored.conditions else NO_CONDITIONS
             path = path_of(_EXPLANATIONS)
             explanations = Measurements.read(path) if stored.explained else None
             path = path_of(_PICTURES)
@@ -178,6 +190,7 @@ def _load(folder: Path) -> Evidence:
         predictions=predictions,
         **{name: getattr(stored, name) for name in _AS_IN_EVIDENCE},
         detections=detections,
+        conditions=conditions,
         training=training,
         explanations=explanations,
         pictures=pictures,

@@ -25,6 +25,9 @@ def command_line(
         value, flag = arguments[key], key.replace("_", "-")
         if isinstance(value, DataSpec):
             words += value.flags()
+        if key == "attributes":
+            given = [f"{name}={each}" for name, each in (value or {}).items() if not callable(each)]
+            words += [word for each in given for word in ("--attribute", each)]
         if isinstance(parameter.default, tuple):
             words += [f"--{flag}", *map(str, value)] if tuple(value) != parameter.default else []
             continue

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from ifef.core.arrays import Floats, Ints
+from ifef.core.evidence.conditions import NO_CONDITIONS, Conditions
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.detections import Detections
 from ifef.core.evidence.heads import Head
@@ -115,6 +116,8 @@ class Evidence:
     """A detector's photos and boxes. Each row of ``predictions`` is then an object."""
     training: Predictions | None = None
     """The training set's labels and the columns it shares with the audit. It has no predictions."""
+    conditions: Conditions = NO_CONDITIONS
+    """What the taggers and the stress test found."""
     explanations: Measurements | None = None
     pictures: Mapping[int, Picture] = field(default_factory=dict)
     """Example images, by row."""

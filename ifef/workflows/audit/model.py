@@ -1,19 +1,20 @@
 """The main job: audit a model on a folder of images."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 from ifef.audit.report import Report
-from ifef.core.arrays import Pixels
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.options import RunOptions
-from ifef.data.attributes.measure import DEFAULT_BY, AttributeSettings
+from ifef.data.attributes.measure import AttributeSettings
 from ifef.data.predictions.cuts import split_cuts
 from ifef.workflows.arguments import as_names
 from ifef.workflows.audit.criteria import Criteria
 from ifef.workflows.audit_folder import check_audit_folder, write_audit
+from ifef.workflows.conditions.stress import choose_edits, with_stress
+from ifef.workflows.conditions.taggers import Attributes, default_by, with_attributes
 from ifef.workflows.overwriting import refuse_overwriting_baseline
 from ifef.workflows.provenance import command_line, with_provenance
 from ifef.workflows.scoring import ModelOptions
@@ -48,7 +49,8 @@ def audit_model(
     low_light_below: float = 85.0,
     complex_above: float = 0.1,
     canny: tuple[float, float] = (50.0, 150.0),
-    attributes: Mapping[str, Callable[[Pixels], float]] | None = None,
+    attributes: Attributes | None = None,
+    stress: bool | str | Sequence[str] | None = False,
     cache: bool = True,
     batch_size: int | None = None,
     fast_decode: bool = False,
@@ -59,23 +61,28 @@ def audit_model(
     """Run an ONNX classifier over a dataset, and return where it fails.
 
     Each argument is the ``ifef audit`` flag of its name, and ``data_spec`` holds those on reading
-    ``data``. ``attributes`` adds scores of your own: functions from an upright RGB array to a
-    number, which ``by`` may name. Nothing is written without ``out``. With ``gate`` or a
+    ``data``. ``attributes`` adds columns that ``by`` may name: each from a function of an upright
+    RGB array to a number, or from a tagger's ONNX file.
+    Nothing is written without ``out``. With ``gate`` or a
     ``policy``, a doubtful recipe or an unused split is an error.
     """
     command = command_line("audit", audit_model, locals())
     refuse_overwriting_baseline(baseline, out)
     criteria, gated = Criteria.load(policy, baseline, notions), gate or policy is not None
-    by, cuts = split_cuts(DEFAULT_BY if by is None else as_names(by))
-    criteria.check(by)
+    edits = choose_edits(stress, criteria.policy)
     if out is not None:
         check_audit_folder(Path(out), from_model=True, gated=gated)
     settings = AttributeSettings(
         low_light_below=low_light_below,
         complex_above=complex_above,
         canny=cast("tuple[float, float]", tuple(canny)),
-        functions=attributes or {},
     )
+    run = RunOptions(
+        provider=provider, batch_size=batch_size, cache=cache, fast_decode=fast_decode, ray=ray
+    )
+    settings = with_attributes(settings, attributes, run)
+    by, cuts = split_cuts(default_by(settings) if by is None else as_names(by))
+    criteria.check(by)
     options = ModelOptions(
         classes=classes,
         class_map=class_map,
@@ -85,9 +92,7 @@ def audit_model(
         iou=iou,
         data_spec=data_spec,
         gated=gated,
-        run=RunOptions(
-            provider=provider, batch_size=batch_size, cache=cache, fast_decode=fast_decode, ray=ray
-        ),
+        run=run,
         embeddings=embeddings or criteria.needs_embeddings,
         feature_tensor=feature_tensor,
         attribute_settings=settings,
@@ -103,11 +108,14 @@ def audit_model(
         criteria=criteria,
     )
     subject = open_subject(request)
-    evidence = with_provenance(collect(subject, request)[1][""], command=command)
+    scored, tables = collect(subject, request)
+    if edits:
+        tables = with_stress(tables, subject, scored, edits)
+    evidence = with_provenance(tables[""], command=command)
     if criteria.policy.needs("timing") and subject.runner is not None:
         from ifef.inference.timing.speed import with_speed
 
-        evidence = with_speed(evidence, subject.runner)  # type: ignore[arg-type, unused-ignore]
+        evidence = with_speed(evidence, subject.runner)
     if explain:
         measured = subject.explain(evidence, per_cell=explain_samples)
         evidence = replace(evidence, explanations=measured)

@@ -28,6 +28,7 @@ from ifef.inference.provenance import run_with
 from ifef.inference.runner import Runner
 from ifef.inference.runtime.providers import LEAST_SHARE
 from ifef.inference.scoring.pipeline import Scored, score_dataset
+from ifef.workflows.conditions.tagging import with_tags
 from ifef.workflows.provenance import now
 from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions
 from ifef.workflows.scoring.sanity_checks import check_predictions
@@ -53,7 +54,8 @@ def collect_evidence(subject: ModelOnDataset, *, by: Sequence[str] = DEFAULT_BY)
     dataset = subject.dataset.spelt_as(by)
     check_attributes(by, dataset, subject.options)
     scored = score_images(subject.classifier, dataset, subject.options, by=by, kept=subject.kept)
-    return check_scores(subject, classifier_evidence(subject, scored))
+    evidence = check_scores(subject, classifier_evidence(subject, scored))
+    return with_tags(evidence, subject.options.attribute_settings, dataset)
 
 
 def score_images(
@@ -79,7 +81,7 @@ def score_images(
     else:
         from ifef.inference.scoring.ray import score_on_cluster
 
-        scored, workers = score_on_cluster(runner, dataset, options.run, sources)  # type: ignore[arg-type, unused-ignore]
+        scored, workers = score_on_cluster(runner, dataset, options.run, sources)
         run = replace(run, **workers)
 
     unread = sorted(scored.problems)

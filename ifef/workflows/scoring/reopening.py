@@ -14,6 +14,7 @@ from ifef.data.images.recipes import Recipe
 from ifef.inference.autoconfig.class_order import Matching
 from ifef.inference.classifier import reopen_classifier
 from ifef.inference.model.file import load_model
+from ifef.workflows.conditions.taggers import reopen_taggers
 from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions
 from ifef.workflows.scoring.opening import open_model_on_dataset, relabelled
 
@@ -33,10 +34,12 @@ def reopen(
     """
     spec, stated = evidence.model_spec, _stated_options(evidence)
     run = evidence.run_options or stated.run
+    run = replace(run, cache=cache and run.cache, provider=provider or run.provider, ray=None)
+    taggers = reopen_taggers(evidence, run)
     options = replace(
         stated,
-        run=replace(run, cache=cache and run.cache, provider=provider or run.provider, ray=None),
-        attribute_settings=AttributeSettings(**evidence.run.attribute_settings),
+        run=run,
+        attribute_settings=AttributeSettings(**evidence.run.attribute_settings, taggers=taggers),
         embeddings=embeddings,
         check_sanity=False,
     )

@@ -62,4 +62,4 @@ def open_one_classifier(request: Request) -> Subject:
     """Open the model as a classifier, which is what no other kind has claimed."""
     request.takes(kind="a classifier")
     dataset = request.checked(open_dataset(request.data, request.options.data_spec))
-    return OneClassifier(open_model_on_dataset(request.model, dataset, request.options))
+    return OneClassifier(open_model_on_dataset(request.loaded, dataset, request.options))

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ifef.data.predictions.cuts import with_cuts
+from ifef.workflows.conditions.tagging import with_tags
+from ifef.workflows.detection import open_detector
 from ifef.workflows.scoring.collecting import ScoredImages
 from ifef.workflows.tasks.classifier import open_one_classifier
 from ifef.workflows.tasks.subject import Request, Subject, Tables
 
-KINDS: tuple[Callable[[Request], Subject | None], ...] = ()
+KINDS: tuple[Callable[[Request], Subject | None], ...] = (open_detector,)
 """Each opens a request for its own kind of model, and returns None for any other."""
 
 
@@ -26,12 +28,13 @@ def collect(subject: Subject, request: Request) -> tuple[ScoredImages, Tables]:
 
 def tables_of(subject: Subject, scored: ScoredImages, request: Request) -> Tables:
     """Reduce outputs to tables, with the user's cuts. The user's clusters replace a kind's own."""
-    cluster = request.cluster_in(subject.dataset)
+    cluster, settings = request.cluster_in(subject.dataset), request.options.attribute_settings
+    tagged = {n: with_tags(t, settings, subject.dataset) for n, t in subject.tables(scored).items()}
     return {
         name: replace(
             table,
             predictions=with_cuts(table.predictions, request.cuts),
             cluster=cluster or table.cluster,
         )
-        for name, table in subject.tables(scored).items()
+        for name, table in tagged.items()
     }

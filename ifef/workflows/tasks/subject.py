@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -17,15 +18,17 @@ from ifef.core.evidence.predictions import Predictions
 from ifef.core.remarks import Remark
 from ifef.data.attributes.levels import LEVELS
 from ifef.data.datasets import Dataset
+from ifef.inference.model.file import Model, load_model
 from ifef.inference.runner import Runner
 from ifef.workflows.arguments import as_flags, refuse_flags
 from ifef.workflows.audit.criteria import Criteria, cluster_column
+from ifef.workflows.conditions.tagging import check_taggers
 from ifef.workflows.scoring import ModelOnDataset, ModelOptions
 from ifef.workflows.scoring.collecting import ScoredImages, check_attributes
 
 __all__ = ["Request", "Subject", "Tables", "check_groups"]
 
-_OF_SOME_KINDS = ("min_score", "iou")
+_OF_SOME_KINDS = ("heads", "within_one", "multi_label", "threshold", "min_score", "iou")
 _RELATED = re.compile(r"(patient|lesion|subject|person|study|video)[ _]?id", re.IGNORECASE)
 
 
@@ -70,21 +73,30 @@ class Request:
     cluster: str | None = None
     criteria: Criteria | None = None
 
+    @cached_property
+    def loaded(self) -> Model:
+        """The model's file, read once for all the kinds that look at it."""
+        return load_model(self.model)
+
     def takes(self, *names: str, kind: str) -> None:
         """Refuse the options that only other kinds take, given the names of this kind's own."""
         others = {name: getattr(self.options, name) for name in _OF_SOME_KINDS if name not in names}
+        others["head"] = others.pop("heads", None)
         refuse_flags(as_flags(others), because=f"to {self.model}, which is read as {kind}")
 
-    def checked(self, dataset: Dataset, *, own: Sequence[str] = ()) -> Dataset:
+    def checked(
+        self, dataset: Dataset, *, own: Sequence[str] = (), heads: Sequence[str] = ("",)
+    ) -> Dataset:
         """Refuse what cannot work on a dataset, before any image is read.
 
-        ``own`` names attributes that the kind adds. The columns come back spelt as in ``by``.
+        ``own`` names attributes that the kind adds, and ``heads`` its tables. The columns come back
+        spelt as in ``by``.
         """
         if self.criteria is not None:
             self.criteria.check_images(dataset.files, source=dataset.location)
         dataset = dataset.spelt_as(self.by)
         check_attributes(self.by, dataset, self.options, own=own)
-        check_groups(dataset, self.by)
+        check_groups(check_taggers(self.options.attribute_settings, dataset), self.by)
         if self.cluster_in(dataset) is not None:
             return dataset
         return replace(dataset, warnings=(*dataset.warnings, *_related_images(dataset, self.by)))

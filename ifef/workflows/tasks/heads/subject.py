@@ -115,7 +115,7 @@ class SeveralHeads:
     def _skipped(
         self, one: OpenHead, shared: Sequence[Skipped], blank: Sequence[int]
     ) -> tuple[Skipped, ...]:
-        """Give the lost files this head's classes. A head, unlike a label, loses a blank row too."""
+        """Give the lost files this head's classes. Unlike a label, it loses a blank row too."""
         own = one.opened.dataset
         classes = dict(zip(own.files, own.labels.values(), strict=True)) if shared else {}
         lost = [replace(each, class_=classes.get(each.file)) for each in shared]
