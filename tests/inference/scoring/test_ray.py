@@ -3,12 +3,19 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 import pytest
 
 from ifef.core.errors import InputError, UnavailableError
+from ifef.core.evidence.options import RunOptions
+from ifef.data.datasets import open_dataset
+from ifef.inference.classifier import open_classifier
+from ifef.inference.scoring import pipeline
+from ifef.inference.scoring.ray.actor import Job, Scorer
 from ifef.inference.scoring.ray.connection import check_address
 from ifef.inference.scoring.ray.scheduling import find_seats
 from ifef.workflows.scoring import collect_evidence, open_model_on_dataset
@@ -58,6 +65,32 @@ def test_seats_are_one_a_gpu_or_one_for_a_few_cores():
 
     assert seats(False) == [("cpu", 4, 0), ("cpu", 3, 0), ("cpu", 3, 0), ("gpu", 3, 0)]
     assert seats(True) == [("gpu", 2, 1), ("gpu", 1, 1)]
+
+
+def test_an_actor_keeps_its_decoders_and_judges_by_the_whole_job(tmp_path, monkeypatch):
+    data, model = write_patches(tmp_path / "data"), write_model(tmp_path / "m.onnx")
+    dataset, options = open_dataset(data), RunOptions(cache=False)
+    job = Job(
+        model_files={"m.onnx": model.read_bytes()},
+        opener=lambda model, _: open_classifier(model, provider="cpu"),
+        options=options,
+        sources=(),
+        images=100_000,
+        variables={},
+    )
+    monkeypatch.setattr(pipeline, "_MOST_THREADS_ALONE", 0)
+    scorer, children = Scorer(), []
+    scorer.start(job, threads=1)
+
+    before = set(psutil.Process().children())
+    with closing(scorer._decoders):
+        for rows in (np.arange(30), np.arange(30, 60)):
+            scored = scorer.score(dataset.take(rows))
+            children.append(set(psutil.Process().children()) - before)
+
+    assert len(children[0]) == 1
+    assert children[0] == children[1]
+    assert (scored.outputs[0]["probabilities"].argmax(axis=1) == dataset.labels.codes[30:]).all()
 
 
 def test_a_wrong_address_fails_at_once():
