@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ifef.audit.causes.remedies import can_refit, mitigate_command
+from ifef.audit.causes.result import Diagnosis
 from ifef.audit.cells.counts import CellCounts
 from ifef.audit.cells.groups import cell_name, plain_name
 from ifef.audit.cells.values import Disparity
@@ -19,7 +21,6 @@ from ifef.core.remarks import Remark
 Action: TypeAlias = Literal["ship", "hold", "do not ship"]
 
 ACTIONS: dict[str, Action] = {"pass": "ship", "inconclusive": "hold", "fail": "do not ship"}
-_FEWEST_TO_REFIT = 60
 _CELLS_NAMED = 4
 
 
@@ -32,10 +33,13 @@ class Brief:
     """What fails or holds the gate; failing that, the surest weakness; None if none is proven."""
     reason: str
     cause: str | None
-    """The likely cause, where the explanations found one."""
+    """The evidence for the likely cause, where one is supported."""
+    cause_name: str | None
+    diagnosis: int | None
+    """The place in the report's ``causes`` of the finding that this is about."""
     next_step: str
     command: str | None
-    """The command for that step, which takes the audit's folder as its argument."""
+    """The command for that step, in which ``AUDIT_DIR`` stands for the audit's folder."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,22 +59,40 @@ class Step(NamedTuple):
     command: str | None = None
 
 
-def brief(decision: Decision, findings: Sequence[Finding], step: Step) -> Brief:
+def brief(
+    decision: Decision, findings: Sequence[Finding], causes: Sequence[Diagnosis], step: Step
+) -> Brief:
     """Return the first things that a reader is told."""
-    affected = decision.affected or next(
-        (each.affected for each in findings if each.affected), None
-    )
-    causes = [each for each in findings if each.kind == "explanation"]
+    affected, place = _foremost(decision, findings, causes)
+    lead = None if place is None else causes[place].lead
     # What explains one class says nothing of another's weakness.
-    causes = [each for each in causes if affected and each.class_ in (None, affected.class_)]
+    clues = (
+        each.text
+        for each in findings
+        if each.kind == "explanation" and affected and each.class_ in (None, affected.class_)
+    )
     return Brief(
         action=ACTIONS[decision.verdict],
         affected=affected,
         reason=decision.reason,
-        cause=causes[0].text if causes else None,
+        cause=lead.text if lead else next(clues, None),
+        cause_name=lead.title if lead else None,
+        diagnosis=place,
         next_step=step.text.lead,
         command=step.command,
     )
+
+
+def _foremost(
+    decision: Decision, findings: Sequence[Finding], causes: Sequence[Diagnosis]
+) -> tuple[Disparity | None, int | None]:
+    """Return who is affected, and which diagnosis is of the same rows."""
+    affected = decision.affected or next((x.affected for x in findings if x.affected), None)
+    for place, each in enumerate(causes):
+        rows = (findings[each.finding].class_, findings[each.finding].group)
+        if affected is None or rows == (affected.class_, affected.group):
+            return affected, place
+    return affected, None
 
 
 def to_collect(counts: CellCounts, judgement: Judgement) -> tuple[ToCollect, ...]:
@@ -88,14 +110,21 @@ def to_collect(counts: CellCounts, judgement: Judgement) -> tuple[ToCollect, ...
 
 
 def next_steps(
-    evidence: Evidence, counts: CellCounts, judgement: Judgement, findings: Sequence[Finding]
+    evidence: Evidence,
+    counts: CellCounts,
+    judgement: Judgement,
+    findings: Sequence[Finding],
+    causes: Sequence[Diagnosis],
 ) -> list[Step]:
     """Return at least one step, the most pressing first."""
     decision = judgement.decision
     if judgement.broken:
         return [Step(Remark(judgement.broken.detail))]
     weak = [finding for finding in findings if finding.kind != "explanation"]
-    mend = [_mend(evidence, decision.affected or weak[0].affected, weak[0])] if weak else []
+    affected, place = _foremost(decision, findings, causes)
+    mend = [_mend(evidence, affected, weak[0])] if weak else []
+    if place is not None and (lead := causes[place].lead) and lead.next_step:
+        mend = [Step(Remark(lead.next_step), lead.command)]
     if decision.verdict == "pass":
         keep = "Keep this audit, and give it to later ones as --baseline to catch a drop."
         return [Step(Remark(keep)), *mend]
@@ -146,9 +175,12 @@ def _mend(evidence: Evidence, affected: Disparity | None, finding: Finding) -> S
         return Step(Remark(f"Check the labels of {name}, then add training examples of it."))
     who = affected.who[0].lower() + affected.who[1:]
     examples = f"training examples {'of ' * (affected.class_ is not None)}{who}"
-    if evidence.run.model and evidence.by and len(evidence.predictions) >= _FEWEST_TO_REFIT:
+    command = mitigate_command(evidence)
+    if can_refit(evidence):
         lead = "Fit a new head, and test it on unseen images, with ifef mitigate."
-        detail = f"Give it --train DIR if you have the training images. Or add {examples}."
-        return Step(Remark(lead, detail), "ifef mitigate")
+        train = (
+            "" if evidence.run.train else "Give it --train DIR if you have the training images. "
+        )
+        return Step(Remark(lead, f"{train}Or add {examples}."), command)
     detail = "Short of retraining, ifef mitigate measures whether a post-processor helps."
-    return Step(Remark(f"Add {examples}.", detail))
+    return Step(Remark(f"Add {examples}.", detail if command else ""), command)

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ifef.audit.advice import Brief, ToCollect, brief, next_steps, to_collect
-from ifef.audit.cells.counts import CellCounts, count_evidence
+from ifef.audit.causes.remedies import in_folder
+from ifef.audit.causes.result import Diagnosis
+from ifef.audit.causes.weighing import diagnose
+from ifef.audit.cells.counts import count_evidence
 from ifef.audit.cells.gaps import Gap
 from ifef.audit.cells.null_gaps import measure_gaps
 from ifef.audit.cells.rates import (
@@ -23,44 +26,40 @@ from ifef.audit.cells.rates import (
     overall_rates,
     view_rates,
 )
-from ifef.audit.cells.values import Disparity
 from ifef.audit.cells.views import count_views
 from ifef.audit.compare.comparison import Comparison, compare_paired
 from ifef.audit.compare.paired import Paired
+from ifef.audit.detection.summary import DetectionSummary, summarise_detections
 from ifef.audit.diagnostics.calibration import Reliability, reliability
 from ifef.audit.diagnostics.confounding import Correlation, confounding, share_against_accuracy
 from ifef.audit.diagnostics.coverage import Coverage, measure_coverage
 from ifef.audit.diagnostics.curves import AccuracyCurve, accuracy_curves
 from ifef.audit.diagnostics.mistakes import (
-    MOST_EXAMPLES,
     Confusion,
     Example,
     confusion,
     describe_rows,
-    surest_mistakes,
 )
+from ifef.audit.diagnostics.remarks import cluster_notes, degenerate_warnings
+from ifef.audit.examples import example_rows
 from ifef.audit.explanations.findings import explanation_findings
 from ifef.audit.explanations.result import Explanations
 from ifef.audit.explanations.summary import summarise
 from ifef.audit.findings.finding import Finding
 from ifef.audit.findings.weaknesses import find_weaknesses, ranked
 from ifef.audit.gate.metrics import METRICS, MetricInputs
-from ifef.audit.gate.policy import DEFAULT_POLICY, Policy, cells_named
+from ifef.audit.gate.policy import DEFAULT_POLICY, Policy
 from ifef.audit.gate.verdict import Decision, Verdict, judge
+from ifef.audit.heads.result import HeadResult
 from ifef.audit.notions.measure import measure_notions
 from ifef.audit.notions.notion import Notion
 from ifef.audit.search.discovery import find_slices
 from ifef.audit.search.slices import Found, Search, Slice, slice_findings
 from ifef.core.evidence.evidence import Evidence, Run, Skipped
-from ifef.core.evidence.predictions import Predictions
-from ifef.core.formatting import listing
-from ifef.core.remarks import Remark
 from ifef.core.storage.records import to_plain
 from ifef.stats.intervals import ALPHA
 
 REPORT_FORMAT = 1
-
-_FIRST_EXAMPLES = 36
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +94,11 @@ class Report:
     decision: Decision
     findings: tuple[Finding, ...]
     """Proven weaknesses, the surest loss first, and then what explains them."""
+    causes: tuple[Diagnosis, ...]
+    """For each weakness, what the evidence says of each possible cause."""
     next_steps: tuple[str, ...]
+    commands: tuple[str | None, ...]
+    """The command for each of those steps, if it has one."""
     to_collect: tuple[ToCollect, ...]
     """The images that would probably settle an undecided gate, the cheapest cell first."""
     warnings: tuple[str, ...]
@@ -126,12 +129,33 @@ class Report:
     coverage: Coverage
     baseline: Comparison | None
     """The paired changes from the baseline audit, where one was given."""
+    detection: DetectionSummary | None = None
+    """For a detector: why objects were not found, false alarms and AP50."""
     run: Run
+    head: HeadResult | None = None
+    """In an audit of several heads or labels, the one that the fields above describe."""
+    heads: tuple["Report", ...] = ()
+    """Each head's own report. ``verdict``, ``decision`` and the remarks then cover them all."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return the content of ``report.json``."""
         plain: dict[str, Any] = to_plain(self)
         return plain
+
+    def at(self, folder: object) -> "Report":
+        """Return the report with its commands ready to run on the audit in ``folder``."""
+
+        def filled(each: Diagnosis) -> Diagnosis:
+            causes = (replace(x, command=in_folder(x.command, folder)) for x in each.causes)
+            return replace(each, causes=tuple(causes))
+
+        return replace(
+            self,
+            brief=replace(self.brief, command=in_folder(self.brief.command, folder)),
+            causes=tuple(map(filled, self.causes)),
+            commands=tuple(in_folder(each, folder) for each in self.commands),
+            heads=tuple(each.at(folder) for each in self.heads),
+        )
 
 
 def build_report(
@@ -169,24 +193,27 @@ def build_report(
     weaknesses += _gate_finding(judgement.decision, known=weaknesses)
     findings = ranked([*weaknesses, *slice_findings(slices, known=weaknesses)])
     findings += explanation_findings(explanations)
-    steps = next_steps(evidence, counts, judgement, findings)
-    opening = brief(judgement.decision, findings, steps[0])
-    rows = _example_rows(predictions, counts, opening.affected, slices)
+    causes = diagnose(evidence, counts, findings, slices, explanations)
+    steps = next_steps(evidence, counts, judgement, findings, causes)
+    opening = brief(judgement.decision, findings, causes, steps[0])
+    rows = example_rows(predictions, counts, opening.affected, slices, causes)
     held = set(counts.classes)
     return Report(
         verdict=judgement.decision.verdict,
         decision=judgement.decision,
         brief=opening,
         findings=tuple(findings),
+        causes=causes,
         next_steps=tuple(step.text for step in steps),
+        commands=tuple(step.command for step in steps),
         to_collect=to_collect(counts, judgement),
         warnings=(
             *evidence.warnings,
             *(paired.pairing.warnings if paired else ()),
-            *_degenerate(evidence, counts),
+            *degenerate_warnings(evidence, counts),
             *confounding(predictions, by, evidence.cluster),
         ),
-        notes=(*evidence.notes, *_cluster_note(evidence, counts)),
+        notes=(*evidence.notes, *cluster_notes(evidence, counts)),
         classes=predictions.classes,
         not_audited=tuple(name for name in predictions.classes if name not in held),
         attributes=by,
@@ -199,7 +226,7 @@ def build_report(
         views=tuple(view_rates(predictions, view) for view in count_views(counts)[:-1]),
         confusion=confusion(predictions),
         share_against_accuracy=share_against_accuracy(counts),
-        examples=tuple(describe_rows(predictions, counts, rows)),
+        examples=tuple(describe_rows(evidence, counts, rows)),
         explanations=explanations,
         notions=measure_notions(predictions, by, names=notions, seed=seed, cluster=clusters),
         slices=slices,
@@ -208,6 +235,7 @@ def build_report(
         calibration=reliability(predictions, by, design_effect=design_effect),
         coverage=measure_coverage(predictions, by),
         baseline=compare_paired(paired, baseline, evidence) if paired and baseline else None,
+        detection=summarise_detections(evidence),
         run=evidence.run,
     )
 
@@ -231,45 +259,3 @@ def _gate_finding(decision: Decision, *, known: Sequence[Finding]) -> list[Findi
         affected=found,
     )
     return [finding]
-
-
-def _example_rows(
-    predictions: Predictions,
-    counts: CellCounts,
-    affected: Disparity | None,
-    slices: Sequence[Slice],
-) -> list[int]:
-    """Order the mistakes so that the first, which get pictures, show what the report is about."""
-    ranked_rows = surest_mistakes(predictions, counts)
-    first = []
-    if affected is not None and set(affected.group) <= set(counts.groups.attributes):
-        cells = cells_named(counts, affected.class_, affected.group)
-        first = ranked_rows[cells.flat[counts.index[ranked_rows]]][:_FIRST_EXAMPLES].tolist()
-    of_slices = (row for found in slices for row in found.examples)
-    return list(dict.fromkeys([*first, *of_slices, *ranked_rows.tolist()]))[:MOST_EXAMPLES]
-
-
-def _degenerate(evidence: Evidence, counts: CellCounts) -> list[str]:
-    """Warn of predictions that would make an even result meaningless."""
-    if len(evidence.predictions.classes) < 2:
-        return []
-    never = [n for n, row in zip(counts.classes, counts.predicted, strict=True) if not row.any()]
-    if not never:
-        return []
-    return [
-        Remark(
-            f"The model never predicts {listing(never)}, so precision there is undefined.",
-            "A model that is wrong everywhere shows no gap.",
-        )
-    ]
-
-
-def _cluster_note(evidence: Evidence, counts: CellCounts) -> list[str]:
-    if counts.clustering.clusters is None:
-        return []
-    worth = len(evidence.predictions) / counts.clustering.overall()
-    return [
-        f"Rows with the same {evidence.cluster} are related (correlation "
-        f"{counts.clustering.correlation:.2f}), so the {len(evidence.predictions):,} rows count "
-        f"as about {worth:,.0f} independent ones, and intervals are wider."
-    ]

@@ -7,6 +7,8 @@ import numpy as np
 from ifef.audit.cells.counts import CellCounts
 from ifef.core.arrays import Ints, ranks_within
 from ifef.core.estimates import Estimate, defined
+from ifef.core.evidence.detections import FATES
+from ifef.core.evidence.evidence import Evidence
 from ifef.core.evidence.predictions import NO_PREDICTION, Predictions
 from ifef.stats.intervals import rate
 
@@ -48,6 +50,8 @@ class Example:
     prediction: str | None
     confidence: float | None
     """The probability of the predicted class."""
+    fate: str | None = None
+    """For a detector, what became of the object."""
 
 
 def confusion(predictions: Predictions) -> Confusion:
@@ -96,9 +100,9 @@ def surest_mistakes(predictions: Predictions, counts: CellCounts) -> Ints:
     return np.asarray(rows[np.lexsort((place, cells, -errors, place // 2))[:MOST_EXAMPLES]])
 
 
-def describe_rows(predictions: Predictions, counts: CellCounts, rows: list[int]) -> list[Example]:
+def describe_rows(evidence: Evidence, counts: CellCounts, rows: list[int]) -> list[Example]:
     """Return what a report shows of each row."""
-    examples = []
+    predictions, detections, examples = evidence.predictions, evidence.detections, []
     for row in rows:
         guess, scores = int(predictions.y_pred[row]), predictions.probabilities
         examples.append(
@@ -109,6 +113,7 @@ def describe_rows(predictions: Predictions, counts: CellCounts, rows: list[int])
                 class_=predictions.classes[predictions.y_true[row]],
                 prediction=predictions.predicted_name(row),
                 confidence=None if scores is None else defined(scores[row, guess]),
+                fate=None if detections is None else FATES[detections.fates[row]],
             )
         )
     return examples

@@ -54,11 +54,16 @@ def explanation_findings(explanations: Explanations) -> list[Finding]:
     ]
 
 
-def _claims(explanations: Explanations) -> Iterator[_Claim]:
+def knows_backgrounds(explanations: Explanations) -> bool:
+    """Whether enough of the sample has a box or a mask to tell object from background."""
     saliency = explanations.saliency
-    trusted = saliency is not None and (
+    return saliency is not None and (
         saliency.regions.get("automatic", 0) <= _MOST_AUTOMATIC * saliency.overall.n
     )
+
+
+def _claims(explanations: Explanations) -> Iterator[_Claim]:
+    saliency, trusted = explanations.saliency, knows_backgrounds(explanations)
     if explanations.darkness:
         yield from _darkness(explanations.darkness)
     for counterfactual in explanations.counterfactuals:

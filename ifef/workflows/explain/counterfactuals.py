@@ -11,7 +11,6 @@ import numpy as np
 
 from ifef.core.arrays import Ints, Pixels
 from ifef.core.evidence.measurements import EditPart
-from ifef.core.evidence.predictions import predicted_classes
 from ifef.core.parallel import available_cores, in_threads
 from ifef.data.images import edits
 from ifef.data.images.decode import UnreadableImageError
@@ -81,7 +80,9 @@ class Edit:
             if not usable:
                 return
             views = np.stack([self.apply(each, dose) for dose in doses for each in usable])
-            said = predicted_classes(predict_views(self.audited.subject.classifier, views))
+            scores = predict_views(self.audited.subject.classifier, views)
+            of_rows = np.tile([each.row for each in usable], len(doses))
+            said = self.audited.evidence.decide(scores, of_rows)
             for by_row, classes in zip(answers, said.reshape(len(doses), -1).tolist(), strict=True):
                 by_row.update(zip((each.row for each in usable), classes, strict=True))
 

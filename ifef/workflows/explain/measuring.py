@@ -63,7 +63,8 @@ def _key(audited: AuditImages, plan: Plan, log: ExplanationLog) -> bytes:
     images = (rows.digests, rows.y_true, rows.y_pred, audited.regions_key(used).hex())
     canny = options.attribute_settings.canny
     code = (source_digest(), has_shap())
-    return cache_key("explain", code, audited.model_key(), vars(log), plan, images, canny)
+    model = (audited.model_key().hex(), audited.evidence.head)
+    return cache_key("explain", code, model, vars(log), plan, images, canny)
 
 
 def _measure(
