@@ -29,6 +29,7 @@ from ifef.audit.cells.rates import (
 from ifef.audit.cells.views import count_views
 from ifef.audit.compare.comparison import Comparison, compare_paired
 from ifef.audit.compare.paired import Paired
+from ifef.audit.conditions.stress import Stress, summarise_stress
 from ifef.audit.detection.summary import DetectionSummary, summarise_detections
 from ifef.audit.diagnostics.calibration import Reliability, reliability
 from ifef.audit.diagnostics.confounding import Correlation, confounding, share_against_accuracy
@@ -55,6 +56,7 @@ from ifef.audit.notions.measure import measure_notions
 from ifef.audit.notions.notion import Notion
 from ifef.audit.search.discovery import find_slices
 from ifef.audit.search.slices import Found, Search, Slice, slice_findings
+from ifef.core.evidence.conditions import Tagging
 from ifef.core.evidence.evidence import Evidence, Run, Skipped
 from ifef.core.storage.records import to_plain
 from ifef.stats.intervals import ALPHA
@@ -132,6 +134,9 @@ class Report:
     detection: DetectionSummary | None = None
     """For a detector: why objects were not found, false alarms and AP50."""
     run: Run
+    taggers: tuple[Tagging, ...] = ()
+    """The attributes that are model-labelled."""
+    stress: Stress | None = None
     head: HeadResult | None = None
     """In an audit of several heads or labels, the one that the fields above describe."""
     heads: tuple["Report", ...] = ()
@@ -182,7 +187,14 @@ def build_report(
     alpha = share * ALPHA
     searched, slices = Found(Search())
     if search:
-        searched, slices = find_slices(predictions, by, seed=seed, cluster=clusters, alpha=alpha)
+        searched, slices = find_slices(
+            predictions,
+            by,
+            seed=seed,
+            cluster=clusters,
+            alpha=alpha,
+            conditions=evidence.conditions,
+        )
     judgement = judge(
         MetricInputs(evidence, counts, paired, slices),
         policy if paired is None else policy.against_baseline(),
@@ -237,6 +249,8 @@ def build_report(
         baseline=compare_paired(paired, baseline, evidence) if paired and baseline else None,
         detection=summarise_detections(evidence),
         run=evidence.run,
+        taggers=evidence.conditions.taggings,
+        stress=summarise_stress(evidence, counts, alpha=alpha),
     )
 
 

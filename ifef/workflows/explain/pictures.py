@@ -38,7 +38,7 @@ def take_pictures(
     An overlay is for the predicted class. A picture that cannot be made is left out with a warning.
     """
     audited, rows = AuditImages(subject, evidence), list(dict.fromkeys(map(int, rows)))
-    rows = rows[:MOST_PICTURES]
+    rows = evidence.conditions.with_samples(rows)[:MOST_PICTURES]
     how = evidence.explanations.log if evidence.explanations else ExplanationLog()
     table, classifier = evidence.predictions, subject.classifier
     drawn = [row for row in rows if overlays and table.y_pred[row] != NO_PREDICTION]
