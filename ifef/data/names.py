@@ -2,10 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 _DIGITS = re.compile(r"([0-9]{1,30})")
 _JOINERS = re.compile(r"[\s_-]+")
+_NEGATIVE_MARKS = {"-1", "-9", "-99", "-100", "-999", "-9999"}
+_WORDED_MARKS = {"nan", "#n/a", "<na>", "unlabeled", "unlabelled"}
+_MARKS_AMONG_NUMBERS = {"na", "n/a", "null", "none", "?"}
+"""Among words, NA may be Namibia."""
 
 
 def normalise_name(name: str) -> str:
@@ -85,3 +89,20 @@ def one_spelling(names: Iterable[str]) -> dict[str, str]:
         name: first.setdefault(normalise_name(name) if len(name) > 1 else name, name)
         for name in names
     }
+
+
+def unlabelled_marks(labels: Collection[str]) -> list[str]:
+    """Return those of a column's different labels that stand for none.
+
+    >>> unlabelled_marks(["0", "1", "-1.0", "NA"]), unlabelled_marks(["-1", "1"])
+    (['-1.0', 'NA'], [])
+    """
+    plain = {label: label.lower().removesuffix(".0") for label in labels}
+    kinds = set(plain.values()) - _WORDED_MARKS - _MARKS_AMONG_NUMBERS
+    marks = _WORDED_MARKS | _NEGATIVE_MARKS
+    # -1 is a class beside 1 alone, and on a scale that goes further down.
+    if "-2" in kinds or kinds - _NEGATIVE_MARKS == {"1"}:
+        marks = marks - {"-1"}
+    if all(kind.lstrip("-").isdecimal() for kind in kinds):
+        marks = marks | _MARKS_AMONG_NUMBERS
+    return [label for label in labels if plain[label] in marks]

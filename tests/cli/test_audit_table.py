@@ -198,7 +198,7 @@ def test_a_gate_keeps_the_audits_notions(run, audits, tmp_path, notions, kept):
 def test_a_baseline_of_other_images_is_refused_before_they_are_scored(
     audits, demo_model, scenes, monkeypatch
 ):
-    monkeypatch.delattr("ifef.workflows.audit.model.collect_evidence")
+    monkeypatch.delattr("ifef.workflows.audit.model.collect")
 
     with pytest.raises(ifef.InputError, match="baseline shares no image"):
         ifef.audit_model(demo_model, scenes, baseline=audits / "pass")

@@ -37,7 +37,7 @@ def test_rows_with_no_attribute_stay_in_the_cells_the_reports_and_the_gate(tmp_p
     }
     assert sum(cell.n for cell in report.cells) == report.overall.n == 450
     assert (report.verdict, report.gaps["condition_gap"].worst) == ("fail", "site=missing")
-    assert "site=missing" in ifef.gate_audit(tmp_path).decision.summary
+    assert "site is missing" in ifef.gate_audit(tmp_path).decision.summary
     assert "cat/missing" in (tmp_path / "report.html").read_text()
 
 
@@ -50,7 +50,7 @@ def test_a_group_that_lacks_a_class_is_null_and_listed_and_stalls_a_strict_gate(
     assert stored["cells"][3]["accuracy"] == {"value": None, "low": None, "high": None}
     assert stored["gaps"]["eo_gap_within_class"]["value"] == 0
     assert stored["verdict"] == "inconclusive"
-    assert "dog/b" in stored["decision"]["summary"]
+    assert "class dog" in stored["decision"]["summary"]
 
 
 def test_opposite_gaps_in_the_two_error_rates_are_both_shown_and_the_larger_is_judged():

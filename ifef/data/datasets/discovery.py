@@ -10,14 +10,16 @@ from ifef.core.errors import InputError
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.formatting import listing
 from ifef.core.remarks import Remark
+from ifef.data.datasets.assembling import Rows, assemble
 from ifef.data.datasets.dataset import Dataset, Split
+from ifef.data.datasets.labels.candidates import table_files
 from ifef.data.datasets.layout import (
     find_splits,
     is_shard,
+    is_store,
     shard_suffix,
     split_in_name,
     split_named,
-    table_files,
 )
 from ifef.data.datasets.locations import (
     Listing,
@@ -29,7 +31,7 @@ from ifef.data.datasets.locations import (
     parent,
     tidy,
 )
-from ifef.data.datasets.scan import FolderScan, NoLabelsError, Rows, assemble
+from ifef.data.datasets.scan import FolderScan, NoLabelsError
 
 FOR_AUDITS = ("test", "val", "train")
 
@@ -75,9 +77,14 @@ def open_dataset(
 
 
 def open_split(
-    root: str, spec: DataSpec, wanted: tuple[str, ...], label_columns: Sequence[str] | None = None
+    root: str,
+    spec: DataSpec,
+    wanted: tuple[str, ...],
+    label_columns: Sequence[str] | None = None,
+    *,
+    needs_labels: bool = True,
 ) -> Dataset:
-    """Open the first of the splits ``wanted`` that is there and has labels."""
+    """Open the first of the splits ``wanted`` that is there, and has labels if they are needed."""
     spec = replace(spec, labels=spec.labels and _locate(spec.labels, root))
     folders = find_splits(root) if wanted or spec.where else {}
     named = split_in_name(folder_name(str(spec.labels or "")))
@@ -99,6 +106,7 @@ def open_split(
             root=root if folders else _root_of(root),
             wanted=wanted,
             label_columns=label_columns,
+            needs_labels=needs_labels and bool(wanted) and label_columns is None,
             found=Listing([""]) if is_shard(location) else list_folder(location, deep=True),
             split=None if name is None else Split(name, location, (*folders,)),
         )
@@ -139,8 +147,9 @@ def _locate(labels: str | Path, root: str) -> str:
 
 
 def _root_of(location: str) -> str:
-    """A split that is named on its own still has the tables that lie beside it."""
-    return parent(location) if split_named(folder_name(location)) else location
+    """A split or a folder of images that is named on its own has the tables beside it."""
+    name = folder_name(location)
+    return parent(location) if split_named(name) or is_store(name) else location
 
 
 def _read_rows(scan: FolderScan, spec: DataSpec) -> Rows:

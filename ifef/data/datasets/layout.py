@@ -1,7 +1,6 @@
 """Telling a dataset's splits from its classes, and its images from its other files."""
 
 import os
-import posixpath
 import re
 import unicodedata
 from collections import Counter
@@ -14,10 +13,14 @@ from ifef.data.datasets.locations import Listing, is_file, is_url, join, list_fo
 from ifef.data.images.decode import image_format
 
 SPLITS = {
-    "train": ("train", "training"),
+    "train": ("train", "training", "trainval"),
     "val": ("val", "valid", "validation", "dev"),
     "test": ("test", "testing", "eval", "evaluation", "holdout", "heldout"),
 }
+_SPLIT_OF = {spelling: split for split, spellings in SPLITS.items() for spelling in spellings}
+_AROUND_SPLIT = re.compile(
+    r"^(seg|images?|imgs?)_|[ _-]?((data)?set|data|images?|imgs?|split)$|[ _-](?=out)"
+)
 METADATA_FILES = tuple(
     f"metadata.{kind}{packed}"
     for kind in ("csv", "tsv", "jsonl", "parquet")
@@ -32,12 +35,6 @@ _BINARIES = "cache gz zip tar parquet npy npz mat pkl xlsx pdf mp4 mov onnx"
 _IMAGES = frozenset(f"{_DECODED} {_ALSO_DECODED} {_UNDECODED}".split())
 _OTHERS = frozenset(f"{_TEXTS} {_BINARIES}".split())
 _SHARDS = (".parquet", ".tar", ".tar.gz", ".tgz")
-_TABLE = re.compile(r".*\.(csv|tsv|jsonl|parquet|xlsx?|txt|json)(\.gz)?", re.IGNORECASE)
-_PROSE = re.compile(
-    r"(readme|licen[cs]e|notice|citation|attribution|prepare\.json).*", re.IGNORECASE
-)
-_MOST_TABLES = 40
-"""Only so many files, the nearest to the top, are tried as tables that nobody named."""
 _CONTAINER = re.compile(
     r"(.*[^a-z])?(images?|imgs?)([^a-z].*)?|jpegimages|unlabell?ed|(voc|train|val|test)\d{4}"
     r"|vocdevkit|segmentation(class|object)|obj_(train|valid)_data"
@@ -58,9 +55,14 @@ _DETECTION = {
 """For each layout: the files that mark it, and the remedy."""
 
 
+@lru_cache(maxsize=1024)
 def split_named(name: str) -> str | None:
-    """Return the split that a folder's name or a cell means, if it means one."""
-    return next((split for split, spellings in SPLITS.items() if name.lower() in spellings), None)
+    """Return the split that a folder's name or a cell means, if it means one.
+
+    >>> split_named("Valid"), split_named("test_images"), split_named("testis")
+    ('val', 'test', None)
+    """
+    return _SPLIT_OF.get(_AROUND_SPLIT.sub("", name.lower()))
 
 
 def split_in_name(name: str) -> str | None:
@@ -80,6 +82,7 @@ def find_splits(location: str | Path) -> dict[str, str]:
     found: dict[str, str] = {}
     for split, spellings in SPLITS.items():
         named = [name for spelling in spellings for name in folders if name.lower() == spelling]
+        named = named or [name for name in folders if split_named(name) == split]
         if named:
             found[split] = named[0]
     others = [name for name in folders if name not in found.values()]
@@ -105,11 +108,16 @@ def _class_name(folder: str) -> str:
     return unicodedata.normalize("NFC", decode_filename(folder)).strip() or folder
 
 
+def is_store(name: str) -> bool:
+    """Whether a folder's name only says that it holds images."""
+    return _CONTAINER.fullmatch(name.lower()) is not None
+
+
 def class_folders(images: Sequence[str], found: Listing) -> tuple[dict[str, str], list[str]]:
     """Return each image's class by its folder, and the empty classes. None if they are not."""
     labels = {path: label for path in images if (label := class_folder(path))}
     names = {name.lower() for name in set(labels.values())}
-    stores = {name for name in names if _CONTAINER.fullmatch(name)}
+    stores = {name for name in names if is_store(name)}
     # images_1 and images_2 are one store, where cat_images and dog_images are classes.
     parts = stores == names and len({re.sub(r"\d+", "", name) for name in names}) == 1
     splits = len(set(map(split_named, names))) > 1 and all(map(split_named, names))
@@ -128,49 +136,13 @@ def detection_layout(location: str, found: Listing) -> tuple[str, str] | None:
     ]
     for kind, (marks, remedy) in _DETECTION.items():
         if any(map(re.compile(marks).fullmatch, others)):
-            return kind, remedy.format(location)
+            return kind, f"{remedy.format(location)} To audit a detector, give it to --model."
     return None
 
 
-def table_files(location: str, root: str, found: Listing, *, top_only: bool) -> dict[str, str]:
-    """Return the files that may be label tables: each one's path from ``location``, and its place.
-
-    With ``top_only``, these are the metadata and the spreadsheets beside the folders.
-    """
-    places = {x: join(location, x) for x in found.files if _TABLE.fullmatch(x)}
-    if root != location:
-        above = list_folder(root, deep=False)
-        beside = [
-            x for x in above.folders if not top_only and re.match("anno|label|meta", x.lower())
-        ]
-        inner = (f"{x}/{y}" for x in beside for y in list_folder(join(root, x), deep=False).files)
-        places |= {f"../{x}": join(root, x) for x in (*above.files, *inner) if _TABLE.fullmatch(x)}
-    stems = {
-        posixpath.splitext(x)[0].rpartition("/")[2]
-        for x in found.files
-        if places and has_image_suffix(x)
-    }
-    metadata, others = [], []
-    for path in sorted(places, key=lambda path: path.count("/")):
-        name = path.rpartition("/")[2]
-        loose = suffix(path) in ("txt", "json")
-        if name.lower() in METADATA_FILES:
-            metadata.append(path)
-        elif (
-            top_only
-            and (loose or "/" in path.removeprefix("../"))
-            and "metadata" not in name.lower()
-        ):
-            continue
-        elif not _PROSE.fullmatch(name) and not (loose and _marks_objects(path, stems)):
-            others.append(path)
-    return {path: places[path] for path in (*metadata, *others[:_MOST_TABLES])}
-
-
-def _marks_objects(path: str, stems: set[str]) -> bool:
-    """Whether a file is one image's annotation, or COCO's, which is too large to try."""
-    is_coco = re.fullmatch(_DETECTION["COCO"][0], path.lower())
-    return bool(is_coco) or posixpath.splitext(path)[0].rpartition("/")[2] in stems
+def is_coco_file(path: str) -> bool:
+    """Whether a file is named as COCO's annotations are."""
+    return re.fullmatch(_DETECTION["COCO"][0], path.lower()) is not None
 
 
 def shard_suffix(path: str) -> str:

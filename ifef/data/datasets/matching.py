@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,9 +16,10 @@ from ifef.core.arrays import Ints
 from ifef.core.errors import InputError
 from ifef.core.formatting import listing
 from ifef.data.datasets.dataset import Dataset
-from ifef.data.datasets.layout import split_named
+from ifef.data.datasets.layout import has_image_suffix, split_named
 
 _ABSOLUTE = re.compile(r"/|[a-z][a-z0-9+]*:/")
+_FIRST_WORD = re.compile("[A-Za-z]+")
 _UPLOAD_HASH = re.compile(r"^[0-9a-f]{8}-")
 """Label Studio puts this before the name of each file that it is given."""
 
@@ -56,6 +58,17 @@ def split_in(name: str) -> str | None:
     return _last_split(_name_key(name).split("/")[:-1])
 
 
+def splits_in(files: Sequence[str]) -> list[str | None]:
+    """Return each file's split: by its folders, or else by a word that starts every name."""
+    folders = [file.rpartition("/")[0] for file in files]
+    split_of = {folder: split_in(f"{folder}/_") for folder in set(folders)}
+    if any(split_of.values()):
+        return [split_of[folder] for folder in folders]
+    words = (_FIRST_WORD.match(file.rpartition("/")[2]) for file in files)
+    named = list(takewhile(bool, (split_named(word[0]) if word else None for word in words)))
+    return named if len(named) == len(files) else [None] * len(files)
+
+
 class FileIndex:
     """The files under ``location``, by any ending of their paths, with or without the extension."""
 
@@ -81,6 +94,10 @@ class FileIndex:
         """Return, for each name, the position of its file, or none, or all that it could mean."""
         found = [self._find(name) for name in names]
         best = min((fit for fit, _ in found), default=_Fit.NONE)
+        if best == _Fit.NONE and any(map(has_image_suffix, names[:100])):
+            # The images were converted, as from DICOM, after the table was written.
+            stems = [x.rpartition(".")[0] if has_image_suffix(x) else x for x in names]
+            return self.match(stems)
         if best > _Fit.WITHIN and not _last_split(self._above[-1:]):
             # With several splits in the table, nothing says which one this folder is.
             splits = {split_in(x) for x, (_, rows) in zip(names, found, strict=True) if rows}
@@ -128,16 +145,21 @@ class FileIndex:
         whole: dict[str, list[int]] = {}
         stems: dict[str, list[int]] = {}
         endings: dict[str, list[int]] = {}
+        unpadded: dict[str, list[int]] = {}
         for row, file in enumerate(self._files):
             key = _key(file)
             stem = posixpath.splitext(key)[0]
             whole.setdefault(key, []).append(row)
             stems.setdefault(stem, []).append(row)
+            # A spreadsheet drops the zeros that start a number.
+            if (number := stem.rpartition("/")[2]).isdecimal() and number[0] == "0" != number:
+                unpadded.setdefault(number.lstrip("0") or "0", []).append(row)
             for rest in {key, stem}:
                 while rest := rest.partition("/")[2]:
                     endings.setdefault(rest, []).append(row)
         # A bare name could as well mean a file further down.
-        return {stem: rows + endings.get(stem, []) for stem, rows in stems.items()} | whole, endings
+        bare = {stem: rows + endings.get(stem, []) for stem, rows in stems.items()}
+        return bare | whole, unpadded | endings
 
 
 def _last_split(folders: Sequence[str]) -> str | None:

@@ -5,23 +5,29 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ifef.core.arrays import Bools
+from ifef.core.arrays import Bools, Ints
 from ifef.core.errors import InputError
 from ifef.core.evidence.columns import MISSING, Categorical
 from ifef.core.formatting import listing
 from ifef.core.remarks import Remark
-from ifef.data.datasets.layout import SPLITS, split_in_name
+from ifef.data.datasets.layout import SPLITS, split_in_name, split_named
 from ifef.data.names import NameIndex, normalise_name
 from ifef.data.tables import Table
+from ifef.data.tables.table import MAX_ATTRIBUTES
 
 _SPLIT = re.compile(r"(.*_)?(split|partition)(_name|_id)?")
 _MAYBE_SPLIT = re.compile(r"(sub|data_?|image_?)?set|usage|phase")
 """Such a column marks the splits only if its values say so."""
-_SUSPECT = re.compile(
-    r"(.*_|k)?fold|(is_?|in_)(train|val|valid|test)(ing|ation)?(_.*)?|train(ing)?"
+_SUSPECT = re.compile(r"(.*_|k)?(fold|split|partition)(_?\d+|_(id|no|num|type|index|idx))?")
+_FLAG = re.compile(
+    r"(is_?|in_)?(train|val|test|eval|hold_?out|held_?out)(ing|idation|uation)?"
+    r"|(is_?|in_)(train|val|test).*|train.{0,4}(test|val)"
 )
+"""Such a column marks a split if it holds only yes and no, or a few numbers."""
+_YES_OR_NO = {"true", "false", "yes", "no", "y", "n", "t", "f", MISSING}
+_ABBREVIATIONS = {"tr", "trn", "te", "tst"}
 _NUMBERINGS = (("0", "1", "2"), ("1", "2", "3"))
-_MOST_SPLITS = 100
+_MOST_SPLITS, _PROBED_CELLS = 100, 12
 
 
 def choose_rows(table: Table, where: Mapping[str, Sequence[str]]) -> Bools:
@@ -44,9 +50,8 @@ def _codes(table: Table, name: str, column: Categorical, value: str) -> list[int
     index = NameIndex(levels)
     if (code := index.find(value.removesuffix(".0") or MISSING)) is not None:
         return [code]
-    meant = splits_of(name, column.levels).get(split_in_name(value) or "")
-    if meant is not None and any(value.lower() in spellings for spellings in SPLITS.values()):
-        return [column.levels.index(meant)]
+    if meant := splits_of(name, column.levels).get(split_named(value) or ""):
+        return list(map(column.levels.index, meant))
     if "," in value:
         return [code for x in value.split(",") for code in _codes(table, name, column, x.strip())]
     raise InputError(
@@ -55,11 +60,11 @@ def _codes(table: Table, name: str, column: Categorical, value: str) -> list[int
     )
 
 
-def splits_of(name: str, levels: Sequence[str]) -> dict[str, str]:
-    """Return the level that stands for each split. Empty unless the column surely marks them.
+def splits_of(name: str, levels: Sequence[str]) -> dict[str, list[str]]:
+    """Return the levels that stand for each split. Empty unless the column surely marks them.
 
-    >>> splits_of("Split", ["0", "1", "2"]), splits_of("set", ["holdout", "train"])
-    ({'train': '0', 'val': '1', 'test': '2'}, {'train': 'train', 'test': 'holdout'})
+    >>> splits_of("Split", ["0", "2"]), splits_of("set", ["holdout", "Test"])
+    ({'train': ['0'], 'test': ['2']}, {'test': ['holdout', 'Test']})
     """
     heading = normalise_name(name)
     if _SPLIT.fullmatch(heading):
@@ -67,46 +72,78 @@ def splits_of(name: str, levels: Sequence[str]) -> dict[str, str]:
         for numbers in _NUMBERINGS:
             # Two numbers alone could be either way round, unless there is a gap between them.
             if {numbers[0], numbers[2]} <= set(known) <= set(numbers):
-                return {x: known[n] for x, n in zip(SPLITS, numbers, strict=True) if n in known}
+                return {x: [known[n]] for x, n in zip(SPLITS, numbers, strict=True) if n in known}
     elif not _MAYBE_SPLIT.fullmatch(heading):
         return {}
-    spelt = {level.lower(): level for level in levels}
-    found = {x: [spelt[each] for each in words if each in spelt] for x, words in SPLITS.items()}
-    return {split: named[0] for split, named in found.items() if named}
+    found = {split: [x for x in levels if split_named(x) == split] for split in SPLITS}
+    return {split: named for split, named in found.items() if named}
 
 
 def split_columns(table: Table) -> dict[str, Categorical]:
     """Return the columns that look like splits, by their headings or by their values."""
-    found = {}
-    for name in filter(table.is_plain, table.names):
-        heading = normalise_name(name)
-        column = table.categorical(name) if _may_mark_splits(table, name, heading) else None
-        if column is None or not 1 < len(column.levels) <= _MOST_SPLITS:
-            continue
-        words = set(map(split_in_name, column.levels)) - {None}
-        numbers = all(level.isdecimal() for level in column.levels)
-        if (
-            _SPLIT.fullmatch(heading)
-            or _SUSPECT.fullmatch(heading)
-            or (_MAYBE_SPLIT.fullmatch(heading) and (words or numbers))
-            or ("train" in words and len(words) > 1)
-        ):
-            found[name] = column
-    return found
+    likely = (x for at, x in enumerate(table.names) if _may_mark_splits(table, x, at))
+    columns = ((name, table.categorical(name)) for name in likely)
+    return {name: column for name, column in columns if looks_like_split(name, column.levels)}
 
 
-def _may_mark_splits(table: Table, name: str, heading: str) -> bool:
-    if any(pattern.fullmatch(heading) for pattern in (_SPLIT, _MAYBE_SPLIT, _SUSPECT)):
-        return True
-    cells = table.column(name)
-    ends = (cells[row].as_py() for row in (0, len(cells) // 2, -1) if len(cells))
-    return any(isinstance(cell, str) and len(cell) < 20 and split_in_name(cell) for cell in ends)
+def _may_mark_splits(table: Table, name: str, position: int) -> bool:
+    if any(x.fullmatch(normalise_name(name)) for x in (_SPLIT, _MAYBE_SPLIT, _SUSPECT, _FLAG)):
+        return table.is_plain(name)
+    if position > MAX_ATTRIBUTES or not table.is_plain(name):
+        return False
+    column = table.column(name)
+    cells = {column[row].as_py() for row in range(0, len(column), 1 + len(column) // _PROBED_CELLS)}
+    return any(isinstance(x, str) and 2 < len(x) < 20 and split_in_name(x) for x in cells)
 
 
-def unused_split(table: Table, name: str, levels: Sequence[str]) -> Remark:
-    """Return the doubt about rows that a column seems to put in different splits."""
-    return Remark(
-        f"The column {name!r} of {table.source} looks like a split ({listing(levels, most=5)}), "
-        "so some of these images may be training images.",
-        f"Choose the rows with --where {name}=VALUE. Repeat it for each value to keep.",
+def looks_like_split(name: str, levels: Sequence[str]) -> bool:
+    """Whether a column seems to part training rows from others, or to hold training rows alone."""
+    heading = normalise_name(name)
+    if not 1 < len(levels) <= _MOST_SPLITS:
+        return len(levels) == 1 and "train" in splits_of(name, levels)
+    spelt = {level.lower().removesuffix(".0") for level in levels}
+    words = set(map(split_in_name, levels)) - {None}
+    numbers = all(level.lstrip("-").isdecimal() for level in spelt - {MISSING})
+    return bool(
+        _SPLIT.fullmatch(heading)
+        or _SUSPECT.fullmatch(heading)
+        or (_FLAG.fullmatch(heading) and ((numbers and len(spelt) < 4) or spelt <= _YES_OR_NO))
+        or (_MAYBE_SPLIT.fullmatch(heading) and (words or numbers or spelt & _ABBREVIATIONS))
+        or ("train" in words and len(words) > 1)
     )
+
+
+def split_doubts(
+    columns: Mapping[str, Categorical], kept: Ints | Bools, *, source: str, only_sure: bool = False
+) -> list[Remark]:
+    """Return a doubt for each of these columns by which some kept rows may be training rows.
+
+    With ``only_sure``, the column must say so.
+    """
+    doubts = []
+    for name, column in columns.items():
+        present = [column.levels[code] for code in np.unique(column.codes[kept])]
+        sure = {x: split for split, named in splits_of(name, column.levels).items() for x in named}
+        meant = {sure.get(level) or split_in_name(level) for level in present}
+        if "train" in meant or (None in meant and len(present) > 1 and not only_sure):
+            lead = (
+                f"The column {name!r} of {source} looks like a split "
+                f"({listing(present, most=5)}), so some of these images may be training images."
+            )
+            remedy = f"Choose the rows with --where {name}=VALUE. Repeat it for each value to keep."
+            doubts.append(Remark(lead, remedy))
+    return doubts
+
+
+def prediction_doubts(
+    columns: Mapping[str, Categorical], kept: Ints | Bools, *, used: Sequence[str], source: str
+) -> list[Remark]:
+    """Return ``split_doubts`` for rows of predictions. A column that is ``used`` raises none."""
+    index = NameIndex(used)
+    free = {
+        name: column
+        for name, column in columns.items()
+        # Every prediction of a cross-validation is for a row that its model has not seen.
+        if index.find(name) is None and "fold" not in name.lower()
+    }
+    return split_doubts(free, kept, source=source)

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from ifef.core.errors import InputError
 from ifef.core.evidence.data_spec import DataSpec
+from ifef.data.datasets.assembling import assemble
 from ifef.data.datasets.dataset import Dataset
 from ifef.data.datasets.discovery import open_dataset
-from ifef.data.datasets.labels.finding import FILE_COLUMNS, read_table_at
 from ifef.data.datasets.labels.joining import join_labels
+from ifef.data.datasets.labels.table import FILE_COLUMNS, read_table_at
 from ifef.data.datasets.layout import class_folders, has_image_suffix
 from ifef.data.datasets.locations import Listing, absolute, tidy
-from ifef.data.datasets.scan import FolderScan, assemble
+from ifef.data.datasets.scan import FolderScan
 from ifef.data.tables import Table
 
 

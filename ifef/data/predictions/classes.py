@@ -1,17 +1,17 @@
 """Settling a table's classes, and which of them each label and prediction means."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ifef.core.arrays import Ints
 from ifef.core.errors import InputError
 from ifef.core.evidence.columns import MISSING, WRITTEN_MISSING, Categorical
-from ifef.core.formatting import listing, suggestion
+from ifef.core.formatting import counted, listing, suggestion
 from ifef.data.limits import MAX_CLASSES
-from ifef.data.names import NameIndex, natural_key, normalise_name, one_spelling
+from ifef.data.names import NameIndex, natural_key, normalise_name, one_spelling, unlabelled_marks
 from ifef.data.tables import Table
 
 ABSENT = -1
@@ -55,6 +55,11 @@ class ClassColumn:
         order = np.argsort(-counts, kind="stable")
         return [self.cells.levels[n] for n in order if counts[n] and self.cells.levels[n]]
 
+    def renamed(self, names: Mapping[str, str]) -> "ClassColumn":
+        """Return the column with some of its names changed."""
+        new = [names.get(level, level) for level in self.cells.levels]
+        return replace(self, cells=self.cells.recoded(new, list(dict.fromkeys(new))))
+
     def first_place(self, level: str) -> str:
         """Return where a name first occurs."""
         return self.table.place(int(np.argmax(self.cells.codes == self.cells.levels.index(level))))
@@ -97,6 +102,41 @@ def in_usual_order(names: Iterable[str]) -> tuple[str, ...]:
     """Sort classes, with numbers by value and a conventional positive class last."""
     classes = tuple(sorted(names, key=lambda name: (natural_key(name.casefold()), name)))
     return classes[::-1] if is_conventional_pair(classes[::-1]) else classes
+
+
+def reconcile(
+    labels: ClassColumn, predictions: ClassColumn | None, listed: Sequence[str]
+) -> tuple[ClassColumn, ClassColumn | None, list[str]]:
+    """Empty the labels that stand for none, and read 0 as -1 beside labels of -1 and 1."""
+    true, said = labels.names(), predictions.names() if predictions else []
+    numbers = [set(map(as_number, names)) for names in (true, said)]
+    if predictions and numbers[0] == {"-1", "1"} and "0" in numbers[1] <= {"0", "1"}:
+        zeros = {name: "-1" for name in said if as_number(name) == "0"}
+        warning = "The labels are -1 and 1, so the prediction 0 is taken for -1."
+        return labels, predictions.renamed(zeros), [warning]
+    columns = filter(None, (labels.table.find(f"p_{name}") for name in unlabelled_marks(true)))
+    index = ClassIndex([*listed, *said, *(name[2:] for name in columns)])
+    marks = [x for x in unlabelled_marks(true) if normalise_name(x) not in _NO_VALUE]
+    unknown = [name for name in marks if index.find(name) is None]
+    warnings = [
+        f"The label {name} is taken for a class, since it is also predicted. If it marks rows "
+        "with no label, leave those cells empty."
+        for name in marks
+        if name not in unknown and not listed and numbers[0] != {"-1", "0", "1"}
+    ]
+    if unknown:
+        rows = counted(sum(int(labels.cells.has(name).sum()) for name in unknown), "row")
+        warnings.append(
+            f"The label {listing(unknown)} is taken for none, in {rows}. If it is a class, name "
+            "it in --classes."
+        )
+    return labels.renamed(dict.fromkeys(unknown, "")), predictions, warnings
+
+
+def first_number(names: Iterable[str], count: int) -> int | None:
+    """Return whether some indices of ``count`` classes start at 0 or at 1, if they show it."""
+    present = set(names)
+    return 0 if "0" in present else 1 if str(count) in present else None
 
 
 def find_classes(
@@ -145,9 +185,12 @@ def _check_overlap(labels: ClassColumn, predictions: ClassColumn, codes: dict[st
 
 
 def match_classes(
-    column: ClassColumn, classes: Sequence[str], *, origin: str, notes: list[str]
+    column: ClassColumn, classes: Sequence[str], *, first: int, origin: str, notes: list[str]
 ) -> dict[str, int]:
-    """Return the code of each name in a column, among known classes: by name, else by index."""
+    """Return the code of each name in a column, among known classes: by name, else by index.
+
+    Indices start at ``first``, unless the column itself shows where.
+    """
     index, codes, unknown = ClassIndex(classes), {}, []
     for name in column.names():
         if (position := index.find(name)) is not None:
@@ -157,16 +200,17 @@ def match_classes(
     if not unknown:
         return codes
     if not codes and all(_WHOLE.fullmatch(plain) for _, plain in unknown):
+        own = first_number((plain for _, plain in unknown), len(classes))
+        first = first if own is None else own
         for name, plain in unknown:
-            if len(plain) > 9 or not 0 <= int(plain) < len(classes):
+            if len(plain) > 9 or not 0 <= int(plain) - first < len(classes):
                 raise InputError(
                     f"{column.first_place(name)} has the {column.name} {name}, but there are "
                     f"{len(classes):,} classes in {origin}.",
-                    "Indices must lie in "
-                    f"0-{len(classes) - 1}. If yours start at 1, subtract 1 from that column.",
+                    f"Indices must lie in 0-{len(classes) - 1}, or in 1-{len(classes)}.",
                 )
-        notes.append(f"The column {column.name!r} is read as indices: 0 is {classes[0]}.")
-        return {name: int(plain) for name, plain in unknown}
+        notes.append(f"The column {column.name!r} is read as indices: {first} is {classes[0]}.")
+        return {name: int(plain) - first for name, plain in unknown}
     name = unknown[0][0]
     raise InputError(
         f"{column.first_place(name)} has the {column.name} {name!r}, which is not among the "

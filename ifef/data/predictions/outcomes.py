@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from ifef.data.predictions.classes import (
     ClassIndex,
     as_number,
     find_classes,
+    first_number,
     in_usual_order,
     is_conventional_pair,
     match_classes,
+    reconcile,
 )
 from ifef.data.tables import Table
 
@@ -38,6 +41,8 @@ class Outcomes:
     probabilities: Floats | None = None
     columns: list[str | None] = field(default_factory=list)
     """The columns that these came from, which are therefore not attributes."""
+    score: tuple[str, str] | tuple[None, None] = (None, None)
+    """The column of a binary score, and whose probability it is."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -89,6 +94,7 @@ def read_outcomes(
     labels = ClassColumn.read(table, label)
     predictions = ClassColumn.read(table, said) if said else None
 
+    labels, predictions, warnings = reconcile(labels, predictions, classes or list_order or ())
     written = [*labels.names(), *(predictions.names() if predictions else ())]
     known = classes or list_order or list(one_spelling(written).values())
     named = (
@@ -114,7 +120,7 @@ def read_outcomes(
     listed = classes or list_order or _classes_of(scores, labels, predictions)
     origin = "--classes" if classes else "its probability columns"
     outcomes = _encode(labels, predictions, listed, origin, notes)
-    outcomes.columns = [label, said, score, lists]
+    outcomes.columns, outcomes.warnings = [label, said, score, lists], warnings
     if scores is not None:
         outcomes.columns += scores.columns
         _add_class_scores(outcomes, scoring.in_class_order(scores, outcomes.classes, table.source))
@@ -159,7 +165,9 @@ def _classes_of(
         by_name = not indexed or all(map(str.isdecimal, names)) or is_conventional_pair(usual)
         return usual if len(names) == 2 and by_name else names
     if indexed:
-        return tuple(map(str, range(scores.values.shape[1])))
+        count = scores.values.shape[1]
+        first = first_number(map(as_number, written), count) or 0
+        return tuple(map(str, range(first, first + count)))
     found, codes = find_classes(labels, predictions)
     if predictions and len(found) == scores.values.shape[1]:
         said = predictions.encode(codes)
@@ -186,11 +194,13 @@ def _encode(
         classes, codes = find_classes(labels, predictions)
         y_true, y_pred = labels.encode(codes), predictions.encode(codes) if predictions else None
     else:
-        y_true = labels.encode(match_classes(labels, classes, origin=origin, notes=notes))
-        y_pred = None
-        if predictions:
-            codes = match_classes(predictions, classes, origin=origin, notes=notes)
-            y_pred = predictions.encode(codes)
+        columns = list(filter(None, (labels, predictions)))
+        first = first_number((as_number(x) for each in columns for x in each.names()), len(classes))
+        match = partial(
+            match_classes, classes=classes, first=first or 0, origin=origin, notes=notes
+        )
+        y_true = labels.encode(match(labels))
+        y_pred = predictions.encode(match(predictions)) if predictions else None
     if (y_true == ABSENT).all():
         raise InputError(
             f"{labels.table.source} has no row with a label in the column {labels.name!r}.",
@@ -265,6 +275,7 @@ def _add_score(
         for codes in (outcomes.y_true, outcomes.y_pred):
             if codes is not None:
                 codes[codes >= 0] ^= 1
+    outcomes.score = (name, whose or "second")
     pair = np.column_stack([1 - score, score])
     is_second = outcomes.y_pred == 1 if whose == "predicted" else np.array(whose == "second")
     outcomes.probabilities = np.where(np.reshape(is_second, (-1, 1)), pair, pair[:, ::-1])

@@ -54,6 +54,11 @@ def class_columns(
     return {} if as_probabilities(values, []) is None else named
 
 
+def without_affix(column: str) -> str:
+    """Return the class that a column such as ``cat_prob`` or ``score_cat`` would be for."""
+    return _AFFIX.sub("", column)
+
+
 def class_named_columns(
     table: Table, known: Sequence[str], taken: Collection[str | None], *, listed: bool
 ) -> dict[str, str]:
@@ -63,7 +68,7 @@ def class_named_columns(
     be just the classes that are ``listed``.
     """
     index = ClassIndex(known)
-    names = {name: _AFFIX.sub("", name) for name in table.names if name not in taken}
+    names = {name: without_affix(name) for name in table.names if name not in taken}
     named = [x for x in names if index.find(names[x]) is not None and table.is_numeric(x)]
     if len(named) < 2 or len({names[x] for x in named}) < len(named):
         return {}

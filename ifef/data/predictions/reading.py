@@ -1,6 +1,5 @@
 """From a user's table to evidence, with every row either used or listed as skipped."""
 
-import difflib
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,8 +14,7 @@ from ifef.core.evidence.columns import MISSING, Categorical, cut_at
 from ifef.core.evidence.evidence import Evidence, Run, Skipped
 from ifef.core.evidence.parquet import PREDICTIONS_FORMAT
 from ifef.core.evidence.predictions import AUDIT_COLUMNS, NO_PREDICTION, Predictions
-from ifef.core.formatting import counted, listing
-from ifef.core.remarks import Remark
+from ifef.core.formatting import listing
 from ifef.core.storage.records import check_format
 from ifef.data.attributes.levels import DEFAULT_BY, LEVELS, SCORE_OF, cut_scores
 from ifef.data.classes.lists import read_classes
@@ -29,11 +27,14 @@ from ifef.data.predictions.outcomes import (
     find_label,
     read_outcomes,
 )
+from ifef.data.predictions.slips import table_warnings
 from ifef.data.tables import Table, as_table, spelling_warnings, values
 from ifef.data.tables.reading import IN_MEMORY
 from ifef.data.tables.table import MAX_ATTRIBUTES
 
 FILE_COLUMNS = ("file", "file_name", "filename")
+_FILE_CLUSTER = "file_name"
+"""The attribute that repeats the files, where they are the clusters."""
 
 
 def open_predictions(source: Any, *columns: str | None) -> Table:
@@ -94,6 +95,9 @@ def read_predictions(
         named = filter(None, (*(DEFAULT_BY if by is None else by), cluster))
         others = [name for name in dict.fromkeys(map(table.find, named)) if name in others]
     attributes, scores = _read_attributes(table, others, stored_levels, by)
+    by_file = bool(file and cluster and table.find(cluster) == file)
+    if file and by_file:
+        attributes[_FILE_CLUSTER] = table.categorical(file)
     predictions = Predictions(
         classes=outcomes.classes,
         y_true=outcomes.y_true,
@@ -116,11 +120,20 @@ def read_predictions(
             "Check the model's output, and write the table again.",
         )
     predictions = with_cuts(predictions, cuts)
-    warnings = [*outcomes.warnings, *spelling_warnings(attributes), *_doubts(predictions)]
+    warnings = [
+        *outcomes.warnings,
+        *spelling_warnings(attributes),
+        *table_warnings(predictions, repeats_matter=not by_file),
+    ]
     return Evidence(
         predictions=predictions,
         by=by,
-        run=Run(data=None if table.source == IN_MEMORY else table.source),
+        cluster=_FILE_CLUSTER if by_file else None,
+        run=Run(
+            data=None if table.source == IN_MEMORY else table.source,
+            score_column=outcomes.score[0],
+            score_meaning=outcomes.score[1],
+        ),
         skipped=(*table.skipped, *_unlabelled(whole, ~labelled, file, predictions, by)),
         notes=(*table.notes, *outcomes.notes),
         warnings=tuple(warnings),
@@ -239,30 +252,3 @@ def _lost_levels(lost: Table, name: str, kept: Predictions) -> Categorical:
         return lost.categorical(column)
     numbers, _ = values.to_numbers(lost.column(column or SCORE_OF[name]), separator=lost.separator)
     return cut_scores({SCORE_OF[name]: numbers})[name] if edges is None else cut_at(numbers, edges)
-
-
-def _doubts(predictions: Predictions) -> list[str]:
-    """Return warnings on what is more likely a fault of the table than of the model."""
-    doubts, classes = [], np.array(predictions.classes, dtype=object)
-    said = np.bincount(predictions.y_pred - NO_PREDICTION, minlength=len(classes) + 1)
-    if said[0]:
-        doubts.append(f"No prediction in {counted(int(said[0]), 'row')}; each counts as an error.")
-    is_true = np.bincount(predictions.y_true, minlength=len(classes)) > 0
-    never_said, never_true = classes[is_true & (said[1:] == 0)], classes[~is_true & (said[1:] > 0)]
-    if len(never_said) and len(never_true) and predictions.probabilities is None:
-        lead = (
-            f"{listing(never_said, most=3)} is never predicted, and {listing(never_true, most=3)} "
-            "is never a label."
-        )
-        doubts.append(Remark(lead, "If they are one class, spell them alike."))
-    elif 0 < len(never_said) <= 20 and len(classes) <= 1000:
-        for name in never_said:
-            if alike := difflib.get_close_matches(name, classes[said[1:] > 0], n=1, cutoff=0.85):
-                doubts.append(f"The label {name!r} is never predicted: is it {alike[0]!r}?")
-    if predictions.files is not None:
-        hashes = np.fromiter(map(hash, predictions.files), np.int64, len(predictions))
-        hashes = np.sort(hashes[hashes != hash("")])
-        if repeats := int(np.count_nonzero(hashes[1:] == hashes[:-1])):
-            detail = "Repeats make the intervals too narrow: keep one row, or use --cluster."
-            doubts.append(Remark(f"A file is named again in {counted(repeats, 'row')}.", detail))
-    return doubts

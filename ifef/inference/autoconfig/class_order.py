@@ -19,6 +19,8 @@ BACKGROUND = "background"
 _INDEX = re.compile(r"[0-9]{1,9}")
 _RANGE = re.compile(r"([0-9]{1,9}) *- *([0-9]{1,9})")
 _REST = "*"
+_ANSWERS = {"-1": 0, "1": 1, "false": 0, "true": 1}
+"""Labels that pick the first or the second of two classes, whatever those are called."""
 _SLICE_HINT = " If only some of the scores are these classes, name them, as in --output '[0:2]'."
 _IMAGENET_COUNTS = (imagenet.COUNT, imagenet.COUNT + 1)
 
@@ -53,25 +55,27 @@ def find_matchings(
     model: object,
     names: Names | None = None,
     empty: Sequence[str] = (),
+    order: Sequence[str] | None = None,
     class_map: Mapping[str, str] | None = None,
 ) -> list[Matching]:
     """Return every plausible matching, the most usual first. The evidence then picks one.
 
     ``labels`` have images, ``empty`` labels have none, and the model has ``count`` outputs.
+    ``order`` is how the dataset numbers its classes, where it says.
     """
     if names is not None:
         orders = _with_background(names, count, model)
         if class_map is None and not any(map(_INDEX.fullmatch, names.names)):
             orders = [
-                replace(order, first=first, source=order.source + ", with labels from 1" * first)
+                replace(each, first=first, source=each.source + ", with labels from 1" * first)
                 for first in _first_numbers(labels, count) or [0]
-                for order in orders
+                for each in orders
             ]
     elif class_map is not None:
         orders = _imagenet_orders(count) or [_numbered(count)]
     else:
-        orders = _guessed_orders(labels, empty, count, model)
-    matchings = [_match(labels, order, class_map, model) for order in orders]
+        orders = _guessed_orders(labels, empty, order or (), count, model)
+    matchings = [_match(labels, each, class_map, model) for each in orders]
     distinct: dict[object, Matching] = {}
     for matching in matchings:
         outputs = (np.flatnonzero(matching.targets == matching.labels[name]) for name in labels)
@@ -114,9 +118,14 @@ def _first_numbers(labels: Sequence[str], count: int) -> list[int]:
 
 
 def _guessed_orders(
-    labels: Sequence[str], empty: Sequence[str], count: int, model: object
+    labels: Sequence[str], empty: Sequence[str], own: Sequence[str], count: int, model: object
 ) -> list[Names]:
-    orders = []
+    held = set(labels)
+    orders = [
+        Names(tuple(names), "the dataset's own")
+        for names in (own, [name for name in own if name in held])
+        if len(names) == count and held <= set(names)
+    ]
     if count in _IMAGENET_COUNTS:
         if all(imagenet.find_class(label) is not None for label in labels):
             orders += _imagenet_orders(count)
@@ -202,6 +211,10 @@ def _match(
             found[label], classes[at] = at, label
         elif (output := finder.find(label)) is not None:
             found[label] = int(targets[output])
+    answers = [_ANSWERS.get(label.lower()) for label in labels]
+    if len(found) < len(labels) and len(classes) == len(labels) == 2 and set(answers) == {0, 1}:
+        found = {label: int(answer or 0) for label, answer in zip(labels, answers, strict=True)}
+        source += f", with the label {labels[answers.index(1)]} for {classes[1]}"
     if class_map is not None:
         source += ", merged by --class-map"
     if missing := [label for label in labels if label not in found]:
@@ -209,7 +222,7 @@ def _match(
             f"The data has {'a class' if len(missing) == 1 else 'classes'} that {model} lacks: "
             f"{listing(missing)}.{suggestion(missing[0], classes)}",
             f"The model's classes, {source}, are {listing(classes, most=12)}.\n"
-            "Rename or remove the folders, correct --classes, or match them with --class-map.",
+            "Rename or remove those labels, correct --classes, or match them with --class-map.",
         )
     return Matching(tuple(classes), targets, found, source)
 

@@ -7,10 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from ifef.audit.report import Report
-from ifef.core.arrays import Pixels
 from ifef.core.errors import InputError
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.evidence import Evidence
@@ -18,20 +17,22 @@ from ifef.core.evidence.options import RunOptions
 from ifef.core.evidence.predictions import Predictions
 from ifef.core.formatting import counted, listing
 from ifef.core.remarks import Remark
-from ifef.data.attributes.levels import COMPLEX_ABOVE, DEFAULT_BY, LOW_LIGHT_BELOW
+from ifef.data.attributes.levels import COMPLEX_ABOVE, LOW_LIGHT_BELOW
 from ifef.data.classes.lists import read_classes
-from ifef.data.datasets.layout import split_in_name
-from ifef.data.datasets.rows import choose_rows, split_columns, unused_split
+from ifef.data.datasets.rows import choose_rows, prediction_doubts, split_columns
 from ifef.data.predictions import read_predictions
 from ifef.data.predictions.cuts import split_cuts, with_cuts
 from ifef.data.predictions.reading import open_predictions
-from ifef.data.tables.table import MAX_ATTRIBUTES, Table
+from ifef.data.tables.table import Table
 from ifef.inference.autoconfig.sanity import Reordering, find_reordering
 from ifef.workflows.arguments import as_flags, as_names, refuse_flags
 from ifef.workflows.audit.criteria import Criteria, cluster_column
 from ifef.workflows.audit_folder import check_audit_folder, inherit_from_audit, write_audit
 from ifef.workflows.overwriting import refuse_overwriting_baseline
 from ifef.workflows.provenance import command_line, with_provenance
+
+if TYPE_CHECKING:
+    from ifef.workflows.conditions.taggers import Attributes
 
 _CANNY = (50.0, 150.0)
 
@@ -55,7 +56,7 @@ def audit_predictions(
     low_light_below: float = LOW_LIGHT_BELOW,
     complex_above: float = COMPLEX_ABOVE,
     canny: tuple[float, float] = _CANNY,
-    attributes: Mapping[str, Callable[[Pixels], float]] | None = None,
+    attributes: "Attributes | None" = None,
     cache: bool = True,
     fast_decode: bool = False,
     images: bool = True,
@@ -86,9 +87,9 @@ def audit_predictions(
     listed = None if classes is None else read_classes(classes)
     table = open_predictions(predictions, *columns.values())
     entries = None if by is None else as_names(by)
-    table, doubts = _chosen_rows(table, spec.where, used=[*(entries or ()), *spec.where])
-    if doubts and gated:
-        raise InputError(doubts[0].lead, doubts[0].detail)
+    used = [*(entries or ()), *spec.where, *filter(None, columns.values())]
+    own = {x: each for x, each in spec.where.items() if data is None or table.find(x)}
+    table, doubts = _chosen_rows(table, own, used=used)
     if data is None:
         unused = {
             "labels": spec.labels,
@@ -96,39 +97,46 @@ def audit_predictions(
             "low_light_below": low_light_below != LOW_LIGHT_BELOW,
             "complex_above": complex_above != COMPLEX_ABOVE,
             "canny": tuple(canny) != _CANNY,
-            "attributes": attributes,
+            "attribute": attributes,
             "fast_decode": fast_decode,
         }
         refuse_flags(as_flags(unused), because="to a table without --data")
     else:
         from ifef.data.attributes.measure import AttributeSettings
         from ifef.workflows.audit.table_images import TableImages
+        from ifef.workflows.conditions.taggers import default_by, with_attributes
+        from ifef.workflows.conditions.tagging import with_tags
 
         settings = AttributeSettings(
             low_light_below=low_light_below,
             complex_above=complex_above,
             canny=cast("tuple[float, float]", tuple(canny)),
-            functions=attributes or {},
         )
-        behind = TableImages.open(table, str(data), spec, settings)
+        run = RunOptions(cache=cache, fast_decode=fast_decode)
+        settings = with_attributes(settings, attributes, run)
+        behind = TableImages.open(table, str(data), spec, settings, used=used)
+        doubts += behind.doubts
         table, columns["file_column"] = behind.table, behind.file_column
-        asked = DEFAULT_BY if entries is None else entries
+        asked = default_by(settings) if entries is None else entries
         names, cuts = split_cuts(asked, columns=table.names)
         entries = tuple(x for x in asked if not behind.adds(*split_cuts([x], columns=names)[0]))
+    if doubts and gated:
+        raise InputError(doubts[0].lead, doubts[0].detail)
     read = partial(read_predictions, table, by=entries, cluster=cluster, **columns)
     evidence = _doubting(_with_order_checked(read(classes=listed), read), doubts)
     if data is not None:
-        evidence = behind.describe(
-            evidence, names, RunOptions(cache=cache, fast_decode=fast_decode)
-        )
+        stated, evidence = evidence.predictions, behind.describe(evidence, names, run)
         evidence = replace(evidence, by=names, predictions=with_cuts(evidence.predictions, cuts))
-    cluster = cluster_column(cluster, evidence.predictions, by=evidence.by, source=table.source)
+        evidence = with_tags(evidence, settings, stated, behind.dataset)
+    cluster = cluster_column(
+        evidence.cluster or cluster, evidence.predictions, by=evidence.by, source=table.source
+    )
     evidence = inherit_from_audit(replace(evidence, cluster=cluster), out=out)
     evidence = with_provenance(evidence, command=command, seed=seed)
     report = criteria.report(evidence)
     if out is not None:
         if data is not None and images:
-            rows = [example.row for example in report.examples]
+            rows = evidence.conditions.with_samples([each.row for each in report.examples])
             evidence = replace(evidence, pictures=behind.pictures(evidence, rows))
         write_audit(Path(out), evidence, report, gated=gated)
     return report
@@ -138,16 +146,9 @@ def _chosen_rows(
     table: Table, where: Mapping[str, Sequence[str]], *, used: Sequence[str]
 ) -> tuple[Table, list[Remark]]:
     """Return the rows of ``--where``, and a doubt for each column that marks training rows."""
-    table = table.take(choose_rows(table, where)) if where else table
-    free = {*table.names[:MAX_ATTRIBUTES]} - {*map(table.find, used)}
-    splits = split_columns(replace(table, arrow=table.arrow.select(sorted(free))))
-    return table, [
-        unused_split(table, name, column.levels)
-        for name, column in splits.items()
-        # Every prediction of a cross-validation is for a row that its model has not seen.
-        if not name.lower().endswith("fold")
-        and not {*map(split_in_name, column.levels)} <= {"val", "test"}
-    ]
+    kept = choose_rows(table, where)
+    doubts = prediction_doubts(split_columns(table), kept, used=used, source=table.source)
+    return table.take(kept) if where else table, doubts
 
 
 def _doubting(evidence: Evidence, doubts: Sequence[Remark]) -> Evidence:

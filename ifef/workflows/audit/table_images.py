@@ -1,5 +1,6 @@
 """The images behind a table of predictions: their labels, their attributes and their pictures."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,8 +19,8 @@ from ifef.core.parallel import available_cores, in_threads
 from ifef.core.remarks import Remark
 from ifef.data.attributes.measure import AttributeSettings, attribute_warnings
 from ifef.data.attributes.sources import attribute_sources
-from ifef.data.datasets import Dataset, open_dataset
-from ifef.data.datasets.matching import match_files
+from ifef.data.datasets import Dataset
+from ifef.data.datasets.rows import looks_like_split, prediction_doubts
 from ifef.data.images.decode import UnreadableImageError, decode_photo
 from ifef.data.images.thumbnails import (
     MOST_PICTURES,
@@ -28,13 +29,15 @@ from ifef.data.images.thumbnails import (
     encode_jpeg,
     thumbnail,
 )
+from ifef.data.names import normalise_name
 from ifef.data.predictions.outcomes import LABEL_COLUMNS
-from ifef.data.predictions.reading import FILE_COLUMNS
 from ifef.data.tables import Table
 from ifef.inference.scoring.pipeline import score_dataset
+from ifef.workflows.audit.table_matching import match_rows
 from ifef.workflows.scoring.collecting import image_table
 
-_LIKELY_FILE_COLUMNS = (*FILE_COLUMNS, "file_path", "filepath", "path", "image", "image_id")
+_MOST_RELABELLED = 0.2
+"""If more labels than this differ from the dataset's, the rows may be about other images."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,34 +51,41 @@ class TableImages:
     settings: AttributeSettings
     whole: bool
     """Whether all the table's rows were chosen, so that every image should have one."""
+    doubts: list[Remark]
 
     @classmethod
     def open(
-        cls, table: Table, data: str, spec: DataSpec, settings: AttributeSettings
+        cls,
+        table: Table,
+        data: str,
+        spec: DataSpec,
+        settings: AttributeSettings,
+        *,
+        used: Sequence[str],
     ) -> "TableImages":
-        """Match the rows to the files. A table with no labels takes the dataset's."""
-        # A column that the table of predictions lacks is one of the dataset's own table.
+        """Match the rows to the files. A table with no labels takes the dataset's.
+
+        ``used`` are the columns that the user named.
+        """
         label = table.find(*([spec.label_column] if spec.label_column else LABEL_COLUMNS))
-        file = table.find(*filter(None, [spec.file_column, *_LIKELY_FILE_COLUMNS]))
-        rest = replace(spec, where={}, label_column=None if label else spec.label_column)
-        if spec.file_column and spec.labels is None and table.find(spec.file_column):
-            rest = replace(rest, file_column=None)
-        file = file or table.require("file", remedy="Name the images' with --file-column.")
-        dataset = open_dataset(data, rest, labelled=label is None)
-        names = table.paths(file)
-        rows = match_files(names.tolist(), dataset, source=table.source)
-        if (rows < 0).all():
-            raise InputError(
-                f"No row of {table.source} names an image in {dataset.location}: it has "
-                f"{names[0]!r}, and the folder has {dataset.files[0]!r}.",
-                "Check --data, and name the images' column with --file-column.",
-            )
-        files = pa.array(np.where(rows < 0, names, dataset.files[rows]).tolist())
+        matched = match_rows(table, data, spec, needs_labels=label is None)
+        dataset, file = matched.dataset, matched.file_column
+        table, rows = table.take(~matched.elsewhere), matched.places[~matched.elsewhere]
+        files = pa.array(np.where(rows < 0, table.paths(file), dataset.files[rows]).tolist())
         arrow = table.arrow.set_column(table.names.index(file), file, files)
+        labels = np.where(rows < 0, "", dataset.labels.values()[rows])
+        splits = {
+            name: column
+            for name, column in dataset.attributes.items()
+            if not (dataset.split or table.find(name)) and looks_like_split(name, column.levels)
+        }
+        doubts = prediction_doubts(splits, rows[rows >= 0], used=used, source=dataset.location)
         if label is None:
-            labels = np.where(rows < 0, "", dataset.labels.values()[rows])
             arrow = arrow.append_column(spec.label_column or "label", pa.array(labels.tolist()))
-        return cls(replace(table, arrow=arrow), file, dataset, settings, whole=not spec.where)
+        else:
+            doubts += _relabelled(table, label, labels, dataset.location)
+        whole = not any(map(table.find, spec.where))
+        return cls(replace(table, arrow=arrow), file, dataset, settings, whole, doubts)
 
     def adds(self, name: str) -> bool:
         """Whether an attribute has to come from the images, as the table has none of its name."""
@@ -144,6 +154,24 @@ class TableImages:
     def _places(self, files: Texts) -> Ints:
         position = {file: place for place, file in enumerate(self.dataset.files)}
         return np.array([position.get(file, -1) for file in files], dtype=np.int64)
+
+
+def _relabelled(table: Table, column: str, labels: Texts, location: str) -> list[Remark]:
+    """Doubt a table whose labels are often not those of its images, among the same names."""
+    pairs = Counter(zip(table.texts(column), labels, strict=True))
+    said, known = ({normalise_name(pair[side]) for pair in pairs} for side in (0, 1))
+    # Numbers may stand for other classes in each.
+    shared = {name for name in said & known - {"", MISSING} if not name.lstrip("-").isdecimal()}
+    both = differing = 0
+    for pair, count in pairs.items():
+        if (names := set(map(normalise_name, pair))) <= shared:
+            both, differing = both + count, differing + count * (len(names) > 1)
+    lead = (
+        f"{table.source} gives {differing:,} of {counted(both, 'image')} another label than "
+        f"{location} does, so its rows may be about other images of the same names."
+    )
+    remedy = "Check --data. To take the dataset's labels, leave out the table's."
+    return [Remark(lead, remedy)] if differing > _MOST_RELABELLED * both else []
 
 
 def _skipped(evidence: Evidence, reasons: dict[int, str]) -> list[Skipped]:

@@ -294,7 +294,6 @@ def test_the_folders_of_a_detection_dataset_are_never_classes(tmp_path, kind, im
     "table",
     [
         "file,label / cat/a.jpg,dog",
-        "file,label,prediction / cat/a.jpg,dog,dog / dog/b.jpg,cat,cat",
         "file,label,xmin,ymin,xmax,ymax / cat/a.jpg,dog,1,1,50,50 / dog/b.jpg,cat,1,1,50,50",
     ],
 )
@@ -503,3 +502,50 @@ def test_too_many_groups_are_refused_before_an_image_is_read(tmp_path, demo_mode
     result = run("audit", "--model", demo_model, "--data", tmp_path, "--by", "site,lighting")
 
     assert (result.exit_code, "2,002 groups" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("labels", [None, "Training_GroundTruth.csv"])
+def test_the_attributes_may_lie_in_a_second_table(tmp_path, labels):
+    dataset = opened(tmp_path, *SHAPES["ISIC 2019"][:2], labels=labels)
+
+    assert dataset.attributes["sex"].values().tolist() == ["male", "female"]
+    assert dataset.class_order == ("MEL", "NV", "UNK")
+
+
+def test_a_named_table_wins_over_the_metadatas_labels_and_keeps_its_columns(tmp_path):
+    tables = {"metadata.csv": "file,label,site / b,x,2 / a,x,1", "new.csv": "id,dx / a,cat / b,dog"}
+
+    dataset = opened(tmp_path, "a.jpg b.jpg", tables, labels="new.csv")
+
+    assert (labelled(dataset), dataset.attributes["site"].values().tolist()) == (AB, ["1", "2"])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "id,label / 7,cat / 120,dog",
+        "file,label / 007.dcm,cat / 120.dcm,dog",
+        "n,photo,label / 120,007.jpg,cat / 7,120.jpg,dog",
+    ],
+    ids=["zeros dropped", "converted", "a running number"],
+)
+def test_names_that_a_spreadsheet_or_a_conversion_changed_are_found(tmp_path, table):
+    dataset = opened(tmp_path, "007.jpg 120.jpg", {"t.csv": table})
+
+    assert labelled(dataset) == {"007.jpg": "cat", "120.jpg": "dog"}
+
+
+@pytest.mark.parametrize("mark", ["-1", "-1.0", "-100", "NA", "nan", "?", "unlabeled"])
+def test_a_mark_for_no_label_is_no_class(tmp_path, mark):
+    dataset = opened(tmp_path, "a.jpg b.jpg c.jpg", {"t.csv": f"f,y / a,0.0 / b,{mark} / c,1.0"})
+
+    assert (labelled(dataset), len(dataset.skipped)) == ({"a.jpg": "0", "c.jpg": "1"}, 1)
+
+
+def test_a_table_of_predictions_gives_no_labels(tmp_path):
+    table = {"out.csv": "file,label,prediction / cat/a.jpg,dog,dog / dog/b.jpg,cat,cat"}
+
+    dataset = opened(tmp_path, "cat/a.jpg dog/b.jpg", table)
+
+    assert labelled(dataset) == {"cat/a.jpg": "cat", "dog/b.jpg": "dog"}
+    assert "out.csv (It holds predictions)" in dataset.hints[0]

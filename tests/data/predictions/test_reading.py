@@ -78,7 +78,7 @@ def test_each_row_gets_the_classes_that_the_table_means(text, options, expected)
         ("label,prediction ,a", {}, "no row with a label"),
         ("label,prediction cat,0 dog,1", {}, "No prediction .* is one of its labels"),
         ("label,prediction 0,0.12 1,0.98", {}, "--score-column prediction"),
-        ("label,prediction 1,1 2,2", {"classes": "cat,dog"}, "row 3(.|\n)*subtract 1"),
+        ("label,prediction 0,1 2,2", {"classes": "cat,dog"}, "row 3(.|\n)*or in 1-2"),
         ("label,p_cat,p_dog cat,1,0 dgo,0,1", {}, "row 3 has the label 'dgo'.*Did you mean 'dog'"),
         ("label,p_cat,p_dog cat,1,0 dog,x,1", {}, "row 3 has 'x' in the column 'p_cat'"),
         ("label,score real,0.2 fake,0.7", {}, "probability of 'fake' or of 'real'"),
@@ -284,3 +284,18 @@ def test_compas_gives_propublicas_error_rates(real_data, race, rates):
     errors = [1 - group.correct[group.y_true == label].mean() for label in (0, 1)]
     assert errors == pytest.approx(rates, abs=5e-5)
     assert list(table.scores) == ["priors"]
+
+
+@pytest.mark.parametrize(
+    ("table", "classes", "correct"),
+    [
+        ({"label": [1, 2, 3], "prediction": [1, 2, 2]}, "a,b,c", [True, True, False]),
+        ({"label": [1, 2, 3], "prediction": [0, 1, 1]}, "a,b,c", [True, True, False]),
+        ({"label": [1, 2], "probabilities": [[0.9, 0.1], [0.6, 0.4]]}, None, [True, False]),
+        ({"label": [-1, 1, -1], "prediction": [0, 1, 1]}, None, [True, True, False]),
+        ({"label": [-1, 0, 1], "prediction": [-1, 0, 0]}, None, [True, True, False]),
+        ({"label": [-1, 0, 1], "prediction": [0, 0, 1]}, "-1,0,1", [False, True, True]),
+    ],
+)
+def test_numbers_may_start_at_one_or_at_minus_one(table, classes, correct):
+    assert read_predictions(table, by=(), classes=classes).predictions.correct.tolist() == correct

@@ -114,3 +114,13 @@ def test_exact_names_always_find_their_own_output(names, data):
     labels = data.draw(st.lists(st.sampled_from(names), min_size=1, unique=True))
 
     assert outputs(labels, len(names), names) == [[[names.index(label)] for label in labels]]
+
+
+def test_the_datasets_own_order_comes_first_with_or_without_its_unused_classes():
+    assert outputs(["a", "b"], 2, order=["b", "unknown", "a"]) == [[[1], [0]], [[0], [1]]]
+    assert outputs(["a", "b"], 3, order=["b", "unknown", "a"]) == [[[2], [0]]]
+
+
+@pytest.mark.parametrize("labels", [["-1", "1"], ["False", "True"]])
+def test_no_and_yes_pick_between_two_named_classes(labels):
+    assert outputs(labels, 2, ["plain", "smiling"]) == [[[0], [1]]]

@@ -11,7 +11,7 @@ from ifef.core.arrays import Bools, Texts
 from ifef.core.errors import InputError
 from ifef.core.formatting import counted, listing, suggestion
 from ifef.data.datasets.scan import NoLabelsError
-from ifef.data.names import NameIndex, one_spelling
+from ifef.data.names import NameIndex, one_spelling, unlabelled_marks
 from ifef.data.tables import Table, values
 
 LABEL_COLUMNS = ("label", "class")
@@ -19,7 +19,7 @@ _USUAL = ("y", "dx", "classid", "class_id", "label_id", "y_true", "true_label", 
 """Headings that mean a label in published tables, and hardly ever anything else."""
 _POSSIBLE = ("labels", "target", "category", "class_name", "classname", "diagnosis", "cls")
 """Headings that are taken for the label only where nothing else gives one."""
-_UNLABELLED = ("-1", "-100")
+LABEL_HEADINGS = (*LABEL_COLUMNS, *_USUAL, *_POSSIBLE)
 _ON, _OFF = {"1", "1.0", "true"}, {"0", "0.0", "-1", "-1.0", "false"}
 _LIST = re.compile(r"""\[.*['"\d],\s*['"\d].*\]""")
 
@@ -202,6 +202,8 @@ def tidy_labels(written: Texts, folders: Collection[str]) -> tuple[Texts, Bools,
     Also return which rows are marked as unlabelled, and a warning if any is.
     """
     common = [label for label, _ in Counter(written).most_common() if label]
+    marks = [label for label in unlabelled_marks(common) if label not in folders]
+    common = [label for label in common if label not in marks]
     classes = sorted(folders)
     index, spelling = NameIndex(classes), one_spelling(common)
     # A data frame writes whole numbers as 1.0 once a column has a gap.
@@ -211,10 +213,6 @@ def tidy_labels(written: Texts, folders: Collection[str]) -> tuple[Texts, Bools,
         position = index.find(plain if whole else label)
         spelling[label] = plain if position is None else classes[position]
     labels = np.array([spelling.get(label, "") for label in written], dtype=object)
-    kinds = set(spelling.values())
-    codes = [code for code in _UNLABELLED if code in kinds and code not in folders]
-    if kinds == {"-1", "1"} or "-2" in kinds or not codes:
-        return labels, np.zeros(len(labels), dtype=bool), []
-    marked = np.isin(labels, codes)
-    warning = f"The label {listing(codes)} is taken for none, in {counted(marked.sum(), 'row')}."
-    return np.where(marked, "", labels), marked, [warning]
+    marked = (labels == "") & (written != "")
+    warning = f"The label {listing(marks)} is taken for none, in {counted(marked.sum(), 'row')}."
+    return labels, marked, [warning] * bool(marks)

@@ -1,17 +1,19 @@
 """Joining a label table, the shards' columns and the fields of names to a folder's images."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from ifef.core.arrays import Bools, Ints, Texts
+from ifef.core.arrays import Bools, Texts
 from ifef.core.errors import InputError
 from ifef.core.evidence.data_spec import DataSpec
 from ifef.core.evidence.predictions import AUDIT_COLUMNS
 from ifef.core.formatting import counted, listing
 from ifef.core.remarks import Remark
 from ifef.data.attributes.measure import attribute_names
+from ifef.data.datasets.assembling import Rows
 from ifef.data.datasets.labels.cells import read_label_columns
+from ifef.data.datasets.labels.choosing import Joined, chosen_rows, once_each
 from ifef.data.datasets.labels.columns import (
     LABEL_COLUMNS,
     Labels,
@@ -20,7 +22,7 @@ from ifef.data.datasets.labels.columns import (
     read_labels,
     tidy_labels,
 )
-from ifef.data.datasets.labels.finding import LabelTable, find_table
+from ifef.data.datasets.labels.finding import find_table
 from ifef.data.datasets.labels.names import read_names
 from ifef.data.datasets.labels.regions import (
     absent_masks,
@@ -30,32 +32,16 @@ from ifef.data.datasets.labels.regions import (
     read_boxes,
 )
 from ifef.data.datasets.labels.stacking import beside, spread
-from ifef.data.datasets.layout import class_folder, find_splits, split_named
+from ifef.data.datasets.labels.table import LabelTable
+from ifef.data.datasets.layout import class_folder, find_splits
 from ifef.data.datasets.locations import folder_name, list_folder
-from ifef.data.datasets.matching import FileIndex, ambiguous_name, split_in
-from ifef.data.datasets.rows import choose_rows, split_columns, splits_of, unused_split
-from ifef.data.datasets.scan import FolderScan, Rows
+from ifef.data.datasets.matching import FileIndex, split_in
+from ifef.data.datasets.scan import FolderScan
 from ifef.data.names import match_spelling, normalise_name
 from ifef.data.tables import Table, as_table, spelling_warnings
 
 _FOLDER = "folder"
 """What ``--label-column`` and ``--where`` call an image's first folder."""
-
-
-@dataclass(frozen=True, eq=False)
-class _Joined:
-    """A row for each row of the label table, and for each image that it lacks."""
-
-    table: Table
-    images: Ints
-    """Positions in ``FolderScan.images``, or -1."""
-    files: Texts
-    listed: Ints
-    """Rows of the label table, or -1."""
-
-    def take(self, kept: Bools) -> "_Joined":
-        table = spread(self.table, np.flatnonzero(kept))
-        return _Joined(table, self.images[kept], self.files[kept], self.listed[kept])
 
 
 def join_labels(scan: FolderScan, spec: DataSpec, files: dict[str, str]) -> Rows | None:
@@ -67,10 +53,14 @@ def join_labels(scan: FolderScan, spec: DataSpec, files: dict[str, str]) -> Rows
     whole = _join(scan, spec, source)
     if whole is None:
         return None
-    joined = _once_each(scan, source, _chosen(scan, spec, source, whole))
+    joined, doubts = chosen_rows(scan, spec, source, whole)
+    joined = once_each(scan, source, joined)
     table = joined.table
     scan.notes += table.notes
     labels, read = _labels(scan, spec, source, joined, whole)
+    # A class may be called train.
+    classes = {*(read.columns if read else ()), *map(table.find, scan.label_columns or ())}
+    scan.doubts += [doubt for name, doubt in doubts.items() if name not in classes]
     used = {*table.unnamed, *box_columns(table), *(read.columns if read else ())}
     used |= {source.file_column, mask_column(table) or ""} if source else set()
     order = None if read is None else scan.class_orders.get(read.columns[0], read.order)
@@ -101,7 +91,7 @@ def _without_masks(scan: FolderScan, source: LabelTable, masks: set[str]) -> Lab
     return replace(source, found=FileIndex(scan.location, scan.images).match(source.paths))
 
 
-def _join(scan: FolderScan, spec: DataSpec, source: LabelTable | None) -> _Joined | None:
+def _join(scan: FolderScan, spec: DataSpec, source: LabelTable | None) -> Joined | None:
     images, listed = np.arange(len(scan.images)), np.full(len(scan.images), -1)
     files, table = np.array(scan.images, dtype=object), None
     if source is not None:
@@ -129,7 +119,7 @@ def _join(scan: FolderScan, spec: DataSpec, source: LabelTable | None) -> _Joine
             " ".join([f"No table names the images in {scan.location}.", *scan.hints]),
             "Name one with --labels, or give --name-pattern.",
         )
-    return None if table is None else _Joined(table, images, files, listed)
+    return None if table is None else Joined(table, images, files, listed)
 
 
 def _narrowed(scan: FolderScan, spec: DataSpec, source: LabelTable) -> list[list[int]]:
@@ -163,79 +153,8 @@ def _of_other_splits(scan: FolderScan, source: LabelTable, absent: Bools) -> Boo
     return others
 
 
-def _chosen(
-    scan: FolderScan, spec: DataSpec, source: LabelTable | None, joined: _Joined
-) -> _Joined:
-    """Keep the rows of ``--where`` and of one split."""
-    table = joined.table
-    where = {
-        name: values
-        for name, values in spec.where.items()
-        if name.lower() != "split" or table.find(name)
-    }
-    kept = choose_rows(table, where)
-    if where:
-        conditions = listing(f"{name}={' or '.join(values)}" for name, values in where.items())
-        scan.notes.append(f"Kept the {kept.sum():,} of {len(kept):,} rows with {conditions}.")
-    columns = split_columns(table) if scan.wanted else {}
-    settled = any(table.find(name) in columns for name in where)
-    for name, column in columns.items():
-        levels = {} if settled else splits_of(name, column.levels)
-        rows = {split: kept & column.has(level) for split, level in levels.items()}
-        places = {
-            split: f"the {counted(rows[split].sum(), 'row')} with {name}={level}"
-            for split, level in levels.items()
-            if (joined.images[rows[split]] >= 0).any()
-        }
-        # Beside training rows alone, the unmarked ones may be the ones that are meant.
-        if places and set(levels) != {"train"} and (taken := scan.choose(places)):
-            kept, settled = rows[taken], True
-    if not settled:
-        kept &= scan.choose_by_path(joined.files.tolist())
-    scan.has_split_column = table.find("split") is not None
-    for name, column in {} if settled else columns.items():
-        present = [column.levels[code] for code in np.unique(column.codes[kept])]
-        trains = "train" in map(split_named, present) or scan.own_split not in ("val", "test")
-        if len(present) > 1 and trains:
-            scan.doubts.append(unused_split(table, name, present))
-    unlisted = kept & (joined.listed < 0)
-    if source is not None and source.is_list and unlisted.any():
-        kept &= ~unlisted
-        (scan.notes if scan.split else scan.warnings).append(
-            f"Left out {counted(unlisted.sum(), 'image')} that {source.table.source} does not "
-            f"name ({listing(joined.files[unlisted], most=2)})."
-        )
-    return joined.take(kept)
-
-
-def _once_each(scan: FolderScan, source: LabelTable | None, joined: _Joined) -> _Joined:
-    """Refuse a row that fits several images, and rows that disagree about one."""
-    if source is None:
-        return joined
-    for row in joined.listed[joined.listed >= 0]:
-        if len(source.found[row]) > 1:
-            files = [scan.images[image] for image in source.found[row]]
-            raise ambiguous_name(source.table.place(row), source.paths[row], files)
-    _, firsts, group = np.unique(joined.images, return_index=True, return_inverse=True)
-    repeats = (firsts[group] != np.arange(len(group))) & (joined.images >= 0)
-    if not repeats.any():
-        return joined
-    table, again = joined.table, np.flatnonzero(repeats)
-    one, other = spread(table, firsts[group[again]]), spread(table, again)
-    for name in filter(table.is_plain, table.names):
-        differs = one.texts(name) != other.texts(name)
-        if differs.any() and name != source.file_column and name not in table.unnamed:
-            raise InputError(
-                f"{other.place(differs.argmax())} is about the same file as row "
-                f"{one.row_numbers[differs.argmax()]:,}, with another {name!r}.",
-                "Keep one row for each image. For several objects, crop one image for each.",
-            )
-    scan.notes.append(f"{table.source} repeats {counted(len(again), 'row')}; each counts once.")
-    return joined.take(~repeats)
-
-
 def _labels(
-    scan: FolderScan, spec: DataSpec, source: LabelTable | None, joined: _Joined, whole: _Joined
+    scan: FolderScan, spec: DataSpec, source: LabelTable | None, joined: Joined, whole: Joined
 ) -> tuple[Texts, Labels | None]:
     """The table's label wins. A folder is a label only if folders and table mostly agree."""
     table, files = joined.table, joined.files
@@ -247,7 +166,7 @@ def _labels(
         else:
             labels, scan.empty_classes = np.full(len(files), "", dtype=object), []
     except InputError:
-        if scan.wanted:
+        if scan.needs_labels:
             raise
     if read and read.guessed and scan.has_classes:
         # Judged on the rows of every split, so that all splits get the same names.

@@ -20,7 +20,7 @@ def read_names(scan: FolderScan, files: Sequence[str], pattern: str) -> Table:
     The pattern is matched with the end of each path, less the extension.
     """
     pieces = _FIELD.split(pattern.rpartition(".")[0] if has_image_suffix(pattern) else pattern)
-    texts, fields = pieces[::2], [piece.strip("{}* ") for piece in pieces[1::2]]
+    texts, fields = pieces[::2], [piece.strip("{}* ").partition(":")[0] for piece in pieces[1::2]]
     named = list(filter(None, fields))
     if (
         not 0 < len(set(named)) == len(named) <= len(fields) <= _MOST_FIELDS
