@@ -27,6 +27,7 @@ SECTIONS = {
     },
     "Work on the data": {
         "prepare": "Build a split dataset from Open Images, VOC, COCO or folders.",
+        "tagger": "Build a model that sorts photos by a few phrases.",
         "inspect": "Show a dataset's cells, coverage and weights.",
     },
     "Narrow the gaps": {

@@ -31,6 +31,7 @@ from ifef.inference.runner import Runner
 from ifef.inference.runtime.sessions import RUNS_IN_FLIGHT
 from ifef.inference.scoring.decoders import Decoders
 from ifef.inference.scoring.preparing import Prepared, Preparer, Scored, Target
+from ifef.inference.tagger import Tagger
 
 __all__ = ["Parts", "Pipeline", "Scored", "gather", "runner_key", "score_dataset"]
 
@@ -78,6 +79,12 @@ class Pipeline:
         fast_decode: bool = False,
         cache: Cache | None = None,
     ) -> None:
+        # A tagger is one more runner on the same decode, and those with one key run once.
+        taggers = {at: each for at, each in enumerate(sources) if isinstance(each, Tagger)}
+        self._taggers = [(at, each, runner_key(each.runner)) for at, each in taggers.items()]
+        self._tagging = {key: each.runner for _, each, key in self._taggers}
+        runners = [*runners, *self._tagging.values()]
+        sources = [each for at, each in enumerate(sources) if at not in taggers]
         self._runners, self._cache = runners, cache or Cache(None)
         self._on_gpu = any(each.provider != "cpu" for each in runners)
         self._dataset = replace(dataset, attributes={}, scores={}, masks=None, skipped=())
@@ -144,7 +151,7 @@ class Pipeline:
             futures = stack.enter_context(closing(in_threads(work, pieces, threads=threads)))
             for piece, future in zip(pieces, futures, strict=True):
                 self._cache.put(future.result().fresh)
-                yield piece, future.result().result
+                yield piece, self._tagged(future.result().result)
 
     def wants_processes(self, images: int, threads: int) -> bool:
         """Whether a job of this many images gains from decoding processes, and can use them."""
@@ -153,6 +160,13 @@ class Pipeline:
             return False
         most = _MOST_THREADS_ALONE // (2 if self._on_gpu else 1)
         return images >= _FEWEST_FOR_PROCESSES and threads > most
+
+    def _tagged(self, result: Scored) -> Scored:
+        """Turn the outputs of the taggers' runners into the taggers' numbers."""
+        outputs = {key: result.outputs.pop() for key in reversed(self._tagging)}
+        for at, tagger, key in self._taggers:
+            result.numbers.insert(at, tagger.numbers(outputs[key]))
+        return result
 
     def _infer_now(self, prepared: Prepared) -> Future[Prepared]:
         done: Future[Prepared] = Future()
