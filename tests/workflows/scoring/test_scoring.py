@@ -158,7 +158,7 @@ def test_scores_that_are_not_finite_count_as_errors(tmp_path, data):
     evidence = audit(write_model(tmp_path / "m.onnx", tail=tail, constants=constants), data)
 
     assert evidence.predictions.y_pred.tolist() == [0] * 20 + [NO_PREDICTION] * 40
-    assert "not finite for 40 of 60 images" in evidence.warnings[0]
+    assert "not finite for 40 of 60 images" in " ".join(evidence.warnings)
 
 
 def test_duplicates_and_small_photos_are_reported(model, data):
@@ -367,12 +367,14 @@ def test_memory_does_not_grow_with_the_pixels_read(model, data, monkeypatch):
         ("avx2 avx_vnni", True, False),
         ("asimd", True, False),
         ("avx2", False, False),
+        (None, True, True),
     ],
 )
 def test_an_int8_model_on_a_processor_without_vnni_is_noted(
     tmp_path, data, monkeypatch, flags, int8, noted
 ):
     monkeypatch.setattr("ifef.inference.model.precision.hardware", lambda: {"cpu_flags": flags})
+    monkeypatch.setattr("platform.machine", lambda: "aarch64" if flags == "asimd" else "x86_64")
     rounding = [
         make_node("DynamicQuantizeLinear", ["logits"], ["bytes", "step", "zero"]),
         make_node("DequantizeLinear", ["bytes", "step", "zero"], ["scores"]),
