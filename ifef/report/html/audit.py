@@ -14,11 +14,13 @@ from ifef.report.wording import audit, comparison
 
 def render_audit(report: Report, pictures: Mapping[int, Picture]) -> str:
     """Return ``report.html``. ``pictures`` holds the examples' images, by row, and may be empty."""
-    others = [key for key in pictures if key < 0]  # Of no row, such as a detector's false alarms.
+    rows = [each.row for each in report.examples]
+    # The few that are no mistakes are a section's own, such as a tagger's samples.
+    others = sorted(pictures.keys() - rows)
     return render(
         "audit.html",
         report=report,
-        pictures=pictures_that_fit(pictures, [*others, *(each.row for each in report.examples)]),
+        pictures=pictures_that_fit(pictures, [*others, *rows]),
         panels=Panels(report),
         sections=sections,
         wording=audit,

@@ -110,5 +110,10 @@ def opener(panel: str, *content: object) -> Markup:
 
 
 def breakable(name: str) -> Markup:
-    """Let a name such as ``chair/low/simple`` wrap after each slash."""
-    return Markup(_text(name).replace("/", "/<wbr>"))
+    """Let a name such as ``chair/low/simple`` wrap after each slash or equals sign."""
+    return Markup(_text(name).replace("/", "/<wbr>").replace("=", "=<wbr>"))
+
+
+def from_to(before: Estimate, after: Estimate) -> Markup:
+    """Return a rate before and after, which wraps only after the arrow."""
+    return Markup("{}&nbsp;→ {}").format(percent(before.value), percent(after.value))

@@ -7,11 +7,12 @@ from markupsafe import Markup
 from ifef.audit.cells.groups import group_name
 from ifef.audit.compare.comparison import in_turns
 from ifef.core.evidence.evidence import Picture
-from ifef.core.formatting import percent, signed
+from ifef.core.formatting import signed
 from ifef.mitigation.refit.result import Refit
 from ifef.mitigation.result import Mitigation
 from ifef.report.html.charts.intervals import Interval, interval_plot
 from ifef.report.html.charts.trade_off import trade_off_charts
+from ifef.report.html.markup import breakable, from_to
 from ifef.report.html.panels import pictures_that_fit
 from ifef.report.html.rendering import render
 from ifef.report.wording import comparison
@@ -48,9 +49,9 @@ def _group_plot(result: Mitigation) -> Markup:
     groups = sorted(result.effects.groups, key=lambda each: each.before.value or 0.0)
     rows = [
         Interval(
-            group_name(each.group),
+            breakable(group_name(each.group)),
             each.change,
-            f"{percent(each.before.value)} → {percent(each.after.value)}",
+            from_to(each.before, each.after),
             series=int((each.change.value or 0.0) < 0),
         )
         for each in (result.effects.overall, *groups[:_MOST_GROUPS])

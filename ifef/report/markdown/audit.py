@@ -3,7 +3,7 @@
 from ifef.audit.cells.groups import cell_name, group_name
 from ifef.audit.report import Report
 from ifef.core.formatting import change, count, counted, listing, percent, rate
-from ifef.report.markdown.parts import SIGNS, bullet_list, escape, opening, table
+from ifef.report.markdown.parts import SIGNS, bullet_list, code_block, escape, opening, table
 from ifef.report.sections import sections
 from ifef.report.wording.audit import (
     NO_FINDINGS,
@@ -14,7 +14,7 @@ from ifef.report.wording.audit import (
     weakest_cells,
 )
 from ifef.report.wording.comparison import change_name, conclusion, proven
-from ifef.report.wording.names import row_noun, short_path, subject
+from ifef.report.wording.names import row_noun, short_path, subject, terms_of
 from ifef.report.wording.rules import rule_bounds, rule_limit, rule_name, rule_outcome, rule_value
 
 _MOST_FINDINGS, _MOST_ROWS = 6, 10
@@ -36,7 +36,7 @@ def render_summary(report: Report) -> str:
         *_titled("By attribute", _views(report)),
         *(each.markdown(report) for each in sections("results", "causes", "details")),
         *_titled("Change from the baseline", _baseline(report)),
-        *_titled("What to do next", bullet_list(report.next_steps)),
+        *_titled("What to do", _steps(report)),
         *_titled("Warnings", bullet_list(all_warnings(report))),
         f"<details><summary>Weakest cells</summary>\n\n{_cells(report)}\n\n</details>",
         f"<sub>ifef {escape(report.run.ifef_version)}. Brackets hold 95% intervals; the rules' "
@@ -57,12 +57,26 @@ def _views(report: Report) -> str:
         for each, weakest in telling_groups(report, 2 * _MOST_ROWS)
     ]
     last = ["False positives", "False negatives"] if binary else ["Weakest class"]
-    return table(["Group", "Right", "Accuracy", *last], rows) if rows else ""
+    return table(["Group", *_headers(report), *last], rows) if rows else ""
+
+
+def _steps(report: Report) -> str:
+    """Return the steps with their commands, but for the first one's, which the opening has."""
+    commands = (None, *report.commands[1:])
+    return "\n\n".join(
+        bullet_list([step]) + (f"\n\n{code_block(command)}" if command else "")
+        for step, command in zip(report.next_steps, commands, strict=True)
+    )
+
+
+def _headers(report: Report) -> list[str]:
+    terms = terms_of(report.run)
+    return [terms.right.capitalize(), terms.title]
 
 
 def _overview(report: Report) -> str:
     text = f"{subject(report.run)}: {scope(report)}. "
-    text += f"Accuracy is {rate(report.overall.accuracy)}."
+    text += f"{terms_of(report.run).title} is {rate(report.overall.accuracy)}."
     if report.samples.skipped:
         text += f" Skipped: {counted(len(report.samples.skipped), row_noun(report.run))}."
     if report.not_audited:
@@ -94,7 +108,7 @@ def _cells(report: Report) -> str:
         (cell_name(cell.class_, cell.group), f"{cell.correct:,} of {cell.n:,}", rate(cell.accuracy))
         for cell in weakest_cells(report, _MOST_ROWS)
     )
-    return table(["/".join(("class", *report.attributes)), "Right", "Accuracy"], rows)
+    return table(["/".join(("class", *report.attributes)), *_headers(report)], rows)
 
 
 def _baseline(report: Report) -> str:

@@ -6,16 +6,22 @@ from typing import Any
 
 from ifef.audit.cells.counts import FEW_IMAGES
 from ifef.audit.cells.groups import group_name
-from ifef.audit.cells.rates import GroupRates
+from ifef.audit.cells.rates import ClassRates, GroupRates
 from ifef.audit.report import Report
 from ifef.core.estimates import Estimate
 from ifef.core.formatting import count, counted, escape_controls, listing, rate
 from ifef.report.markdown.parts import bullet_list, escape, table
+from ifef.report.sections import sections
 from ifef.report.wording.audit import NO_FINDINGS, all_warnings, scope, weaknesses
-from ifef.report.wording.names import row_noun, short_path, subject
+from ifef.report.wording.names import row_noun, short_path, subject, terms_of
 
 _MOST_GROUPS = 30
-"""Of one attribute, or of the full cross."""
+"""Of one attribute, or of the full cross. As many classes are listed."""
+_TASKS = {
+    "image": "image-classification",
+    "object": "object-detection",
+    "row": "tabular-classification",
+}
 
 
 def render_model_card(report: Report) -> str:
@@ -33,12 +39,15 @@ def render_model_card(report: Report) -> str:
         "### What was tested",
         _lines(_tested(report)),
         "### Results by group",
-        *(_results(groups) for groups in _groupings(report)),
+        *(_results(report, groups) for groups in _groupings(report)),
+        "### Results by class",
+        _classes(report),
         "Brackets hold 95% intervals.",
+        *(each.markdown(report) for each in sections("results")),
         "### Proven weaknesses",
         _lines([finding.text for finding in weaknesses(report)]) or NO_FINDINGS,
         "### What was not cleared",
-        _lines(_not_cleared(report)) or "Every rule of the policy is met for every group.",
+        _lines(_not_cleared(report)) or "The policy left no group out.",
         "### Limits",
         _lines(_limits(report)),
         f"<sub>Audited with ifef {escape(run.ifef_version)}.</sub>",
@@ -65,8 +74,8 @@ def _largest(groups: Sequence[GroupRates]) -> list[GroupRates]:
     return sorted(groups, key=lambda each: -each.n)[:_MOST_GROUPS]
 
 
-def _rates(each: GroupRates) -> dict[str, Estimate]:
-    rates = {"Accuracy": each.accuracy}
+def _rates(report: Report, each: GroupRates) -> dict[str, Estimate]:
+    rates = {terms_of(report.run).title: each.accuracy}
     if each.binary:
         rates["False positive rate"] = each.binary.false_positive_rate
         rates["False negative rate"] = each.binary.false_negative_rate
@@ -77,7 +86,7 @@ def _metadata(report: Report) -> dict[str, Any]:
     """Return the ``model-index`` that the Hub shows as evaluation results."""
 
     def metric(name: str, measured: Estimate, n: int, group: str = "") -> dict[str, Any]:
-        figures = {"n": n, "low": _rounded(measured.low), "high": _rounded(measured.high)}
+        figures = {"group_size": n, "low": _rounded(measured.low), "high": _rounded(measured.high)}
         return {
             "type": name.lower().replace(" ", "_"),
             "name": f"{name} ({group})" if group else name,
@@ -86,18 +95,18 @@ def _metadata(report: Report) -> dict[str, Any]:
             "args": figures,
         }
 
-    metrics = [metric("Accuracy", report.overall.accuracy, report.overall.n)]
+    title = terms_of(report.run).title
+    metrics = [metric(title, report.overall.accuracy, report.overall.n)]
     metrics += [
         metric(name, measured, each.n, escape_controls(group_name(each.group)) * bool(each.group))
         for groups in _groupings(report)[: max(len(report.attributes), 1)]
         for each in _largest(groups)
-        for name, measured in _rates(each).items()
-        if measured.value is not None and (each.group or name != "Accuracy")
+        for name, measured in _rates(report, each).items()
+        if measured.value is not None and (each.group or name != title)
     ]
     data = escape_controls(_data_name(report))
-    task = "image-classification" if row_noun(report.run) == "image" else "tabular-classification"
     result = {
-        "task": {"type": task},
+        "task": {"type": _TASKS[row_noun(report.run)]},
         "dataset": {"type": re.sub(r"[^\w.-]+", "-", data, flags=re.ASCII), "name": data},
         "metrics": metrics,
     }
@@ -114,18 +123,38 @@ def _tested(report: Report) -> list[str]:
         run.model and f"Model: {subject(run)}",
         run.model_sha256 and f"SHA-256: {run.model_sha256}",
         f"Data: {_data_name(report)}, {scope(report)}",
-        f"Accuracy: {rate(overall.accuracy)}, {overall.correct:,} of {overall.n:,}",
+        f"{terms_of(run).title}: {rate(overall.accuracy)}, {overall.correct:,} of {overall.n:,}",
         overall.positive_class and f"Positive class: {overall.positive_class}",
         run.created and f"Date: {run.created[:10]}",
     ]
     return [line for line in lines if line]
 
 
-def _results(groups: Sequence[GroupRates]) -> str:
+def _results(report: Report, groups: Sequence[GroupRates]) -> str:
     shown = _largest(groups)
-    rows = ((group_name(g.group), count(g.n), *map(rate, _rates(g).values())) for g in shown)
+    rates = [_rates(report, each) for each in shown]
+    rows = (
+        (group_name(each.group), count(each.n), *map(rate, its.values()))
+        for each, its in zip(shown, rates, strict=True)
+    )
     cut = f"\n\nThese are the largest {len(shown)} of {len(groups):,} groups."
-    return table(["Group", "Size", *_rates(shown[0])], rows) + cut * (len(shown) < len(groups))
+    return table(["Group", "Size", *rates[0]], rows) + cut * (len(shown) < len(groups))
+
+
+def _classes(report: Report) -> str:
+    """Give each class with its weakest group, of those that are large enough to judge."""
+    shown = sorted(report.per_class, key=lambda each: each.accuracy.high or 0.0)[:_MOST_GROUPS]
+    sizeable = [cell for cell in report.cells if cell.group and not cell.few_images]
+
+    def weakest(each: ClassRates) -> str:
+        own = (cell for cell in sizeable if cell.class_ == each.class_)
+        cell = min(own, key=lambda cell: cell.accuracy.value or 0.0, default=None)
+        return f"{group_name(cell.group)}: {rate(cell.accuracy)}" if cell else ""
+
+    rows = ((each.class_, count(each.n), rate(each.accuracy), weakest(each)) for each in shown)
+    headers = ["Class", "Size", terms_of(report.run).title, f"Weakest group of {FEW_IMAGES}+"]
+    cut = f"\n\nThese are the weakest {len(shown)} of {len(report.per_class):,} classes."
+    return table(headers, rows) + cut * (len(shown) < len(report.per_class))
 
 
 def _not_cleared(report: Report) -> list[str]:
@@ -134,6 +163,9 @@ def _not_cleared(report: Report) -> list[str]:
     if report.verdict != "pass":
         lines += ["The audit did not pass, so no group is cleared."]
         lines += [rule.text for rule in decision.rules if rule.blocks]
+    if decision.cleared and (rare := decision.cleared.not_cleared)[2:]:
+        names = (f"{group_name(each.group)} ({each.n:,})" for each in rare)
+        lines.append(f"The groups too rare to clear: {listing(names, most=_MOST_GROUPS)}.")
     lines += [f"Exempt from the rules: {each.reason}" for each in decision.exemptions]
     if report.not_audited:
         lines.append(f"Classes with no data: {listing(report.not_audited)}.")

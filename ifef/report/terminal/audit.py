@@ -1,8 +1,6 @@
 """An audit on one screen: whether to ship, the findings, the groups and the rules."""
 
-import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from rich.console import RenderableType
@@ -34,7 +32,7 @@ from ifef.report.wording.audit import (
     scope,
     weaknesses,
 )
-from ifef.report.wording.names import short_path, subject
+from ifef.report.wording.names import short_path, subject, terms_of
 from ifef.report.wording.rules import rule_bounds, rule_limit, rule_name, rule_outcome, rule_value
 
 _MOST_FINDINGS = 4
@@ -45,11 +43,12 @@ _STYLES = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
 
 def render_audit(report: Report, *, folder: Path | None = None) -> RenderableType:
     """Return the summary of an audit. ``folder`` is where its files were written."""
+    report = report.at(folder) if folder else report
     whole = (all_warnings(report), report.notes, report.next_steps)
     warnings, notes, steps = said = _shortened(whole)
     label = "Report: " if said == whole else "Report, with each remark in full: "
     return Screen(
-        _brief(report, folder),
+        opening(audit_advice(report)),
         _overview(report),
         _findings(report),
         *(each.terminal(report) for each in sections("results", "causes")),
@@ -68,8 +67,9 @@ def render_audit(report: Report, *, folder: Path | None = None) -> RenderableTyp
 
 def render_gate(report: Report, *, folder: Path | None = None) -> RenderableType:
     """Return a policy's judgement of the audit in ``folder``."""
+    report = report.at(folder) if folder else report
     return Screen(
-        _brief(report, folder),
+        opening(audit_advice(report)),
         _overview(report),
         remarks((), all_warnings(report)),
         _rules(report),
@@ -84,12 +84,6 @@ def _shortened(whole: tuple[tuple[str, ...], ...]) -> tuple[tuple[str, ...], ...
     return tuple(tuple(map(lead_of, kind)) for kind in whole)
 
 
-def _brief(report: Report, folder: Path | None) -> Block:
-    advice = audit_advice(report)
-    command = advice.command and folder and f"{advice.command} {shlex.quote(str(folder))}"
-    return opening(replace(advice, command=command or None))
-
-
 def _overview(report: Report) -> Block:
     samples, overall = report.samples, report.overall
     asides = {
@@ -101,7 +95,7 @@ def _overview(report: Report) -> Block:
     baseline = report.baseline
     return [
         line(text(subject(report.run), "bold"), f": {scope(report)}"),
-        line("Accuracy ", text(rate(overall.accuracy), "bold"), aside),
+        line(f"{terms_of(report.run).title} ", text(rate(overall.accuracy), "bold"), aside),
         line(f"Change from the baseline, in points: {change(baseline.overall.change)}")
         if baseline
         else None,
@@ -160,10 +154,16 @@ def _verdict(report: Report, steps: Sequence[str]) -> Block:
         exempt = counted(sum(cell.exempt for cell in report.cells), "cell")
         reasons = listing((each.reason for each in decision.exemptions), most=3)
         details.append(f"Exempt: {exempt} ({reasons}).")
-    # The opening has the lead of the first step.
-    more = [step.removeprefix(report.brief.next_step).strip() for step in steps]
+    # The first step is repeated only where it says more than the opening did.
+    detail = steps[0].removeprefix(report.brief.next_step).strip()
+    more: Block = [under(text("Next:", "bold"), [steps[0]]) if detail else None]
+    for step, command in zip(steps[1:], report.commands[1:], strict=True):
+        more += [
+            under(text("Then:", "bold"), [step]),
+            Unwrapped("  ", command) if command else None,
+        ]
     return [
         closing(audit_advice(report), f"Judged by the policy {short_path(decision.policy)}."),
         bullets(details),
-        under(text("Also:", "bold"), filter(None, more)),
+        *more,
     ]

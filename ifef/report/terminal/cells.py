@@ -11,7 +11,7 @@ from ifef.audit.report import Report
 from ifef.core.formatting import count, percent, rate
 from ifef.report.terminal.parts import Block, fits, heading, line, table, text
 from ifef.report.wording.audit import groups_instead, has_finding, telling_groups, weakest_cells
-from ifef.report.wording.names import levels_name, row_noun
+from ifef.report.wording.names import levels_name, row_noun, terms_of
 
 _MOST_CLASSES, _MOST_ACROSS, _MOST_GROUPS, _MOST_CELLS = 10, 6, 8, 6
 _MOST_LEVELS = 10
@@ -20,6 +20,11 @@ _MOST_LEVELS = 10
 def cell_table(report: Report) -> Block:
     """Return a two-class table's error rates, else the grid of cells, else the weakest of them."""
     return _binary_rates(report) or _grid(report) or _weakest(report)
+
+
+def _headers(report: Report) -> tuple[str, str]:
+    terms = terms_of(report.run)
+    return terms.right, terms.accuracy
 
 
 def _cell(cell: Cell, named: bool, digits: int) -> Text:
@@ -48,7 +53,10 @@ def _grid(report: Report) -> Block:
         return []
     few = "; * too few to judge alone" * any(c.few_images and c.n for c in report.cells)
     return [
-        heading("Accuracy by cell", f"with the number of {row_noun(report.run)}s{few}"),
+        heading(
+            f"{terms_of(report.run).title} by cell",
+            f"with the number of {row_noun(report.run)}s{few}",
+        ),
         table(headers, rows),
     ]
 
@@ -58,7 +66,10 @@ def _weakest(report: Report) -> Block:
     cells = weakest_cells(report, _MOST_CELLS)
     shown: list[tuple[str, Cell | GroupRates]]
     if groups := groups_instead(report, cells):
-        title = heading("Accuracy by group", "the weakest cells are too small to judge alone")
+        title = heading(
+            f"{terms_of(report.run).title} by group",
+            "the weakest cells are too small to judge alone",
+        )
         names = report.attributes
         shown = [(levels_name(each.group), each) for each in groups]
     else:
@@ -67,7 +78,7 @@ def _weakest(report: Report) -> Block:
         names = ("class", *report.attributes)
         shown = [(cell_name(cell.class_, cell.group), cell) for cell in cells]
     rows = [(name, f"{each.correct:,} of {each.n:,}", rate(each.accuracy)) for name, each in shown]
-    return [title, table(["/".join(names), "right", "accuracy"], rows)]
+    return [title, table(["/".join(names), *_headers(report)], rows)]
 
 
 def _is_binary(report: Report) -> bool:
@@ -121,5 +132,8 @@ def view_table(report: Report) -> Block:
         )
         for each, weakest in shown
     ]
-    headers = ["", "right", "accuracy", "weakest class"]
-    return [heading("Accuracy by attribute", note), table(headers, rows, left=(0, 3))]
+    headers = ["", *_headers(report), "weakest class"]
+    return [
+        heading(f"{terms_of(report.run).title} by attribute", note),
+        table(headers, rows, left=(0, 3)),
+    ]

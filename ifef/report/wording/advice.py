@@ -19,6 +19,8 @@ class ShipAdvice:
     gained: bool = False
     """Whether that is a change for the better."""
     cause: str | None = None
+    cause_name: str | None = None
+    """Its kind, in a few words."""
     next_step: str
     command: str | None = None
     """A whole command line that takes that step."""

@@ -22,6 +22,7 @@ def audit_advice(report: Report) -> ShipAdvice:
         why=brief.reason,
         disparity=brief.affected,
         cause=brief.cause or (NO_CAUSE if brief.affected else None),
+        cause_name=brief.cause_name,
         next_step=brief.next_step,
         command=brief.command,
     )

@@ -12,7 +12,7 @@ from ifef.audit.explanations.result import HEADLINE_TITLES
 from ifef.core.estimates import Estimate
 from ifef.core.formatting import counted, signed, with_bounds
 from ifef.report.wording.advice import ShipAdvice
-from ifef.report.wording.names import row_noun, short_path, subject
+from ifef.report.wording.names import row_noun, short_path, subject, terms_of
 
 _FEWEST_ALIKE = 5
 """Broken rows that must share a mix-up, and be half of them, for it to be named."""
@@ -27,7 +27,7 @@ def comparison_advice(comparison: Comparison) -> ShipAdvice:
     reason = comparison.reason or conclusion(comparison)[1]
     if verdict == "pass":
         reason = f"No class or group is worse than in {before} by more than the limits allow."
-        step = "This shows no regression, not that the model is even: ifef gate judges that."
+        step = "Run ifef gate on the new audit, as this does not judge gaps that both models have."
     elif comparison.unseen and verdict != "fail":
         step = "Audit both models on the same data."
     disparity = comparison.affected or most_affected(comparison)
@@ -44,7 +44,11 @@ def comparison_advice(comparison: Comparison) -> ShipAdvice:
 
 def is_gain(change: Disparity | None) -> bool:
     """Whether the later model is right more often on these rows."""
-    return change is not None and change.event == "right" and change.own.rate > change.other.rate
+    return (
+        change is not None
+        and change.event in ("right", "found")
+        and change.own.rate > change.other.rate
+    )
 
 
 def flips_of(comparison: Comparison, affected: Disparity | None) -> list[Flip]:
@@ -103,10 +107,10 @@ def most_affected(comparison: Comparison) -> Disparity | None:
 
     changes = (*_overall(comparison), *comparison.views, *proven(comparison))
     change = max(changes, key=sureness, default=None)
-    return disparity_of(change) if change else None
+    return disparity_of(change, terms_of(comparison.after).right) if change else None
 
 
-def disparity_of(change: Change) -> Disparity:
+def disparity_of(change: Change, event: str = "right") -> Disparity:
     """Give a change as its two rates, the later one first."""
     before, after = (
         Tally(round((side.value or 0.0) * change.n), change.n)
@@ -117,6 +121,7 @@ def disparity_of(change: Change) -> Disparity:
     return Disparity(
         class_=change.class_,
         group=change.group,
+        event=event,
         own=after,
         other=before,
         against=IN_THE_BASELINE,
@@ -185,7 +190,7 @@ def conclusion(comparison: Comparison) -> tuple[str, str]:
         return "identical", "Both audits hold the same scores for every row that they share."
     overall, parts = comparison.overall, proven(comparison)
     rose = overall.fixed > overall.broken
-    opening = "Accuracy rose" if rose else "Accuracy fell"
+    opening = f"{terms_of(comparison.after).title} {'rose' if rose else 'fell'}"
     opening = opening if overall.significant else "No overall change is proven"
     sentence = f"{opening}: {with_bounds(overall.change, signed, unit=' points')}."
     losses = sum(part.broken > part.fixed for part in parts)

@@ -10,7 +10,7 @@ from ifef.core.estimates import Estimate
 from ifef.core.formatting import Format, count, counted, number, percent, points, signed
 from ifef.report.wording.advice import ShipAdvice
 from ifef.report.wording.comparison import cause_of_loss, is_gain, most_affected, proven
-from ifef.report.wording.names import short_path
+from ifef.report.wording.names import row_noun, short_path, terms_of
 
 WEAKEST = "Worst cell"
 
@@ -57,7 +57,12 @@ _MEASURES = (
 def measures(deployment: Deployment) -> list[Measure]:
     """Return the rows that any of these variants has a value for."""
     every = (deployment.reference, *deployment.variants)
-    return [row for row in _MEASURES if any(row.read(each).value is not None for each in every)]
+    titles = {"Accuracy": terms_of(deployment.reference.run).title}
+    return [
+        replace(row, title=titles.get(row.title, row.title))
+        for row in _MEASURES
+        if any(row.read(each).value is not None for each in every)
+    ]
 
 
 def deploy_advice(deployment: Deployment) -> ShipAdvice:
@@ -81,7 +86,7 @@ def deploy_advice(deployment: Deployment) -> ShipAdvice:
         step = "Settle what the reason names, as a rule with more images, and run this again."
     return ShipAdvice(
         verdict=verdict,
-        why=f"{shown.name} keeps the reference's accuracy. {deployment.summary}"
+        why=f"Any loss is within the limits. {deployment.summary}"
         if verdict == "pass"
         else f"{shown.name} {outcome}. {shown.decision.reason}",
         disparity=disparity,
@@ -108,9 +113,10 @@ def scope(deployment: Deployment) -> str:
     """Say what was compared, on what."""
     run = deployment.reference.run
     samples = deployment.samples
+    rows = counted(samples.audited, row_noun(run))
     skipped = f", {len(samples.skipped):,} skipped" if samples.skipped else ""
     return (
-        f"{short_path(run.model or '')} on {run.provider}: {counted(samples.audited, 'image')} "
+        f"{short_path(run.model or '')} on {run.provider}: {rows} "
         f"of {short_path(run.data or '', parts=2)}{skipped}"
     )
 
@@ -171,4 +177,4 @@ def judged_by(deployment: Deployment) -> str:
     policy = deployment.reference.decision.policy
     if policy != "regression":
         return f"Judged by the policy {short_path(policy)}, and against the reference."
-    return "A pass says that a build is as accurate as the reference, not that either is even."
+    return "A pass says only that a build is as good as the reference, which may have weak groups."

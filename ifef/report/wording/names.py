@@ -1,6 +1,7 @@
 """What runs, rows and groups are called."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
 from ifef.audit.cells.groups import group_name
@@ -22,9 +23,34 @@ def subject(run: Run) -> str:
     return short_path(run.model or run.data or "predictions")
 
 
+@dataclass(frozen=True)
+class Terms:
+    """The words that depend on the kind of model."""
+
+    noun: str
+    """One row."""
+    right: str = "right"
+    wrong: str = "wrong"
+    accuracy: str = "accuracy"
+    unanswered: str = "no finite score"
+    """In place of a row's prediction, where it has none."""
+
+    @property
+    def title(self) -> str:
+        """The share of rows that are right, as a heading."""
+        return self.accuracy.capitalize()
+
+
+def terms_of(run: Run) -> Terms:
+    """Return a run's words. A table need not be about images."""
+    if run.task == "detection":
+        return Terms("object", "found", "not found", "recall", "not found")
+    return Terms("image" if run.model else "row")
+
+
 def row_noun(run: Run) -> str:
-    """Return what one row is called. A table need not be about images."""
-    return "image" if run.model else "row"
+    """Return what one row is called."""
+    return terms_of(run).noun
 
 
 def levels_name(group: Mapping[str, str]) -> str:

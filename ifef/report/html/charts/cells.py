@@ -18,7 +18,7 @@ from ifef.report.html.charts.parts import TOO_FEW
 from ifef.report.html.markup import breakable, opener, tag
 from ifef.report.html.panels import Panels
 from ifef.report.wording.audit import at_best, groups_instead, has_finding, weaknesses
-from ifef.report.wording.names import row_noun
+from ifef.report.wording.names import terms_of
 from ifef.report.wording.rules import in_reading_order, metric_title
 
 _MOST_DOTS = 200
@@ -70,8 +70,9 @@ def accuracy_map(report: Report, panels: Panels, view: ViewRates | None = None) 
             name=group_name(group) if class_ is None else cell_name(class_, group),
         )
 
+    by = " and ".join(view.attributes) if view else "group"
     return class_grid(
-        f"Accuracy by class and {' and '.join(view.attributes) if view else 'group'}",
+        f"{terms_of(report.run).title} by class and {by}",
         [each.class_ for each in classes],
         [each.group for each in groups],
         at,
@@ -100,11 +101,12 @@ def cell_plot(report: Report, cells: list[Cell], panels: Panels) -> Markup:
         for each in shown
         for class_ in [getattr(each, "class_", None)]
     ]
-    noun = row_noun(report.run)
+    terms = terms_of(report.run)
+    noun = terms.noun
     return interval_plot(
-        "Accuracy of the cells",
+        f"{terms.title} of the cells",
         rows,
-        headers=("/".join(("class", *report.attributes)), "Accuracy", f"{noun.capitalize()}s"),
+        headers=("/".join(("class", *report.attributes)), terms.title, f"{noun.capitalize()}s"),
         reference=report.overall.accuracy.value,
         reference_name=f"all {noun}s",
         series_names=("", "named in a finding") if any(row.series for row in rows) else (),
@@ -172,7 +174,7 @@ def share_chart(report: Report) -> Markup | None:
     if len(cells) < len(filled):
         note += f"; {len(cells)} of {len(filled):,} cells drawn"
     return line_chart(
-        "Accuracy of each cell, by its share of the data",
+        f"{terms_of(report.run).title} of each cell, by its share of the data",
         [dots],
         note=note,
         x_label="share",

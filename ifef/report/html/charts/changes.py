@@ -7,12 +7,13 @@ from markupsafe import Markup
 from ifef.audit.cells.gaps import Gap
 from ifef.audit.compare.comparison import Change, Comparison
 from ifef.audit.variants import Deployment
-from ifef.core.formatting import number, percent, points, signed
+from ifef.core.formatting import number, points, signed
 from ifef.report.html.charts.heat import HeatBox, class_grid, shade, shade_key
 from ifef.report.html.charts.intervals import Interval, interval_plot
-from ifef.report.html.markup import safe, tag
+from ifef.report.html.markup import breakable, from_to, safe, tag
 from ifef.report.wording.comparison import by_evidence, change_name
 from ifef.report.wording.deploy import accuracy_change
+from ifef.report.wording.names import terms_of
 from ifef.report.wording.rules import in_reading_order, metric_title
 
 _MOST_INTERVALS = 10
@@ -56,9 +57,9 @@ def change_plot(comparison: Comparison) -> Markup:
     shown = [comparison.overall, *(each for level in levels for each in _leading(level))]
     rows = [
         Interval(
-            change_name(each),
+            breakable(change_name(each)),
             each.change,
-            f"{percent(each.before.value)} → {percent(each.after.value)}",
+            from_to(each.before, each.after),
             series=int(each.broken > each.fixed),
             weak=not each.significant,
         )
@@ -67,7 +68,7 @@ def change_plot(comparison: Comparison) -> Markup:
     return interval_plot(
         "Change in accuracy",
         rows,
-        headers=("Subgroup", "Change in points", "Accuracy"),
+        headers=("Subgroup", "Change in points", terms_of(comparison.after).title),
         form=signed,
         reference=0.0,
         series_names=("better or level", "worse"),
