@@ -13,7 +13,7 @@ from ifef.cli import condition_options, options, task_options
 _SECTIONS = {
     "What to audit": ("model", "data", "predictions", "by", "cluster", "classes"),
     "Reading the model": ("class_map", "preprocess", "output", "provider"),
-    "Detectors": ("min_score", "iou"),
+    **task_options.SECTIONS,
     "Reading the labels": ("labels", "file_column", "label_column", "where", "name_pattern"),
     "Reading predictions": ("prediction_column", "score_column"),
     "More conditions": ("attributes", "stress"),
@@ -52,8 +52,7 @@ class _Sectioned(click.Command):
 @options.class_map
 @options.preprocess
 @options.output
-@task_options.min_score
-@task_options.iou
+@task_options.every
 @options.provider
 @options.data_spec
 @click.option("--prediction-column", metavar="NAME", help="The prediction, if not in prediction.")

@@ -1,74 +1,50 @@
-"""The audit folder: the evidence, stored whole, and the reports made from it."""
+"""The audit folder: the evidence, stored whole, and the reports made from it.
+
+With several heads or labels, ``evidence.json`` only lists them, and each has files of its own.
+"""
 
 import json
 import os
-import zipfile
-import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ifef.audit.report import Report
 from ifef.core.errors import InputError
-from ifef.core.evidence.conditions import CONDITIONS_FILE, NO_CONDITIONS, Conditions
-from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
-from ifef.core.evidence.evidence import EVIDENCE_FILE, Evidence, Picture, Run, Skipped
-from ifef.core.evidence.measurements import Measurements
-from ifef.core.evidence.options import ModelSpec, RunOptions
-from ifef.core.evidence.parquet import read_stored_predictions, write_predictions
-from ifef.core.evidence.stored_detections import DETECTION_FILES, detection_files, read_detections
+from ifef.core.evidence.evidence import EVIDENCE_FILE, Evidence, Tables, as_tables
+from ifef.core.evidence.heads import file_prefix
+from ifef.core.formatting import listing
 from ifef.core.storage.folders import Content, check_folder, reading_folder, write_folder
 from ifef.core.storage.records import read_record, to_json
 from ifef.report.html.audit import render_audit
 from ifef.report.junit import render_junit
 from ifef.report.markdown.audit import render_summary
 from ifef.report.markdown.model_card import render_model_card
+from ifef.workflows.arguments import choose
 from ifef.workflows.overwriting import same_place
+from ifef.workflows.stored_table import (
+    EVIDENCE_FORMAT,
+    IMAGE_FILES,
+    PREDICTIONS_FILE,
+    REMEDY,
+    TABLE_FILES,
+    read_table,
+    table_files,
+)
 
-EVIDENCE_FORMAT = 2
-"""Format 2 adds detectors. An audit of one classifier is format 1, which every release reads."""
-
-_PREDICTIONS, _TRAINING = "predictions.parquet", "training.parquet"
-_EXPLANATIONS, _PICTURES = "explanations.npz", "examples.zip"
 _RECIPE, _JUNIT = "preprocess.json", "junit.xml"
 _REPORTS = ("report.json", "report.html", "summary.md", "model-card.md")
-_REMEDY = "Restore the folder, or run the audit again."
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Stored:
-    """The content of ``evidence.json``: what ``Evidence`` holds besides its arrays."""
-
+@dataclass(frozen=True)
+class _Index:
     format: int
-    by: tuple[str, ...]
-    cluster: str | None
-    notions: tuple[str, ...] | None = None
-    run: Run
-    model_spec: ModelSpec | None = None
-    run_options: RunOptions | None = None
-    data_spec: DataSpec = DEFAULT_DATA_SPEC
-    skipped: tuple[Skipped, ...]
-    left_out: tuple[Skipped, ...]
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
-    doubts: tuple[str, ...] = ()
-    explained: bool
-    detected: bool = False
-    conditions: bool = False
-    training: bool = False
-    pictures: tuple[int, ...]
-
-
-_APART = {"conditions", "format", "explained", "detected", "training", "pictures"}
-_AS_IN_EVIDENCE = {each.name for each in fields(_Stored)} - _APART
-_DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
+    heads: tuple[str, ...] = ()
 
 
 def check_audit_folder(folder: Path, *, from_model: bool, gated: bool) -> None:
     """Refuse a folder that could not take the audit, before the audit is run."""
-    names = [EVIDENCE_FILE, CONDITIONS_FILE, _PREDICTIONS, _TRAINING, *_REPORTS]
-    names += [_RECIPE, _EXPLANATIONS, _PICTURES, *DETECTION_FILES] if from_model else []
+    names = [*TABLE_FILES, *_REPORTS, *([_RECIPE, *IMAGE_FILES] if from_model else [])]
     check_folder(folder, [*names, _JUNIT] if gated else names)
 
 
@@ -77,78 +53,92 @@ def inherit_from_audit(evidence: Evidence, *, out: str | Path | None) -> Evidenc
 
     Without it, another ``--by`` would forget the lost files that block a pass, and the clusters.
     """
-    table = Path(evidence.run.data or "")
-    if table.name != _PREDICTIONS or not os.path.lexists(table.with_name(EVIDENCE_FILE)):
+    table, rows = Path(evidence.run.data or ""), evidence.predictions
+    prefix = table.name.removesuffix(PREDICTIONS_FILE)
+    if prefix == table.name or not os.path.lexists(table.with_name(prefix + EVIDENCE_FILE)):
         return evidence
     if out is not None and same_place(table.parent, out):
         raise InputError(
             f"This audit would replace the one in {out}, whose predictions it reads.",
             "Choose another --out.",
         )
-    stored = read_record(
-        _Stored, table.with_name(EVIDENCE_FILE), newest=EVIDENCE_FORMAT, remedy=_REMEDY
-    )
-    if stored.detected:
+    old = read_table(lambda name: table.with_name(prefix + name))
+    if old.detections is not None:
         raise InputError(
             f"{table} is from a detector's audit, and lacks its false alarms.",
             "Audit the model again with the other --by. The cache makes that quick.",
         )
-    if stored.training and evidence.training is None:
-        run = replace(evidence.run, train=stored.run.train, train_labels=stored.run.train_labels)
-        evidence = replace(evidence, run=run, training=load_evidence(table.parent).training)
-    if stored.conditions and not evidence.conditions:
-        old, rows = load_evidence(table.parent), evidence.predictions
-        # They hold row and class numbers, which --where and --classes change.
-        if (len(old.predictions), old.predictions.classes) == (len(rows), rows.classes):
-            evidence = replace(evidence, conditions=old.conditions)
-    free = {*evidence.predictions.attributes, *evidence.predictions.scores} - {*evidence.by}
+    same_classes = old.predictions.classes == rows.classes
+    if old.head is not None and not same_classes:
+        raise InputError(
+            f"{table} is of {old.head.name}, with its classes.", "Leave out --classes."
+        )
+    if old.training is not None and evidence.training is None:
+        run = replace(evidence.run, train=old.run.train, train_labels=old.run.train_labels)
+        evidence = replace(evidence, run=run, training=old.training)
+    # They hold row and class numbers, which --where and --classes change.
+    if not evidence.conditions and same_classes and len(old.predictions) == len(rows):
+        evidence = replace(evidence, conditions=old.conditions)
+    free = {*rows.attributes, *rows.scores} - {*evidence.by}
     return replace(
         evidence,
-        skipped=(*stored.skipped, *evidence.skipped),
-        left_out=stored.left_out,
-        doubts=(*stored.doubts, *evidence.doubts),
-        warnings=tuple(dict.fromkeys((*stored.warnings, *evidence.warnings))),
-        cluster=evidence.cluster or (stored.cluster if stored.cluster in free else None),
+        head=old.head,
+        skipped=(*old.skipped, *evidence.skipped),
+        left_out=old.left_out,
+        doubts=(*old.doubts, *evidence.doubts),
+        warnings=tuple(dict.fromkeys((*old.warnings, *evidence.warnings))),
+        cluster=evidence.cluster or (old.cluster if old.cluster in free else None),
     )
 
 
-def write_audit(folder: Path, evidence: Evidence, report: Report, *, gated: bool = False) -> None:
+def write_audit(
+    folder: Path, evidence: Evidence | Tables, report: Report, *, gated: bool = False
+) -> None:
     """Replace the audit in ``folder``, all at once or not at all."""
-    evidence = replace(evidence, notions=tuple(report.notions))
-    stored = _Stored(
-        **{name: getattr(evidence, name) for name in _AS_IN_EVIDENCE},
-        format=1 if evidence.detections is None else EVIDENCE_FORMAT,
-        explained=evidence.explanations is not None,
-        conditions=bool(evidence.conditions),
-        detected=evidence.detections is not None,
-        training=evidence.training is not None,
-        pictures=tuple(evidence.pictures),
-    )
-    page = render_audit(report, evidence.pictures)
+    tables = as_tables(evidence)
+    shown = tables[report.head.name if report.head else ""]
+    page = render_audit(report, shown.pictures)
     renderings = (to_json(report), page, render_summary(report), render_model_card(report))
-    files: dict[str, Content] = {
-        EVIDENCE_FILE: to_json(stored),
-        _PREDICTIONS: partial(write_predictions, evidence.predictions),
-        **dict(zip(_REPORTS, renderings, strict=True)),
-    }
-    if evidence.run.preprocess is not None:
-        files[_RECIPE] = json.dumps(evidence.run.preprocess, indent=2) + "\n"
-    if evidence.explanations is not None:
-        files[_EXPLANATIONS] = evidence.explanations.to_bytes()
-    if evidence.conditions:
-        files[CONDITIONS_FILE] = evidence.conditions.to_bytes()
-    if evidence.detections is not None:
-        files |= detection_files(evidence.detections)
-    if evidence.training is not None:
-        files[_TRAINING] = partial(write_predictions, evidence.training)
-    if evidence.pictures:
-        files[_PICTURES] = partial(_write_pictures, evidence.pictures)
+    files: dict[str, Content] = dict(zip(_REPORTS, renderings, strict=True))
+    for place, (name, table) in enumerate(tables.items()):
+        prefix = file_prefix(place, name) if name else ""
+        stored = table_files(replace(table, notions=tuple(report.notions)))
+        files |= {prefix + file: content for file, content in stored.items()}
+    for own in report.heads:
+        if own.head is not None and own.head.page not in files:
+            files[own.head.page] = render_audit(own, tables[own.head.name].pictures)
+    if report.heads:
+        files[EVIDENCE_FILE] = to_json(_Index(EVIDENCE_FORMAT, tuple(tables)))
+    if shown.run.preprocess is not None:
+        files[_RECIPE] = json.dumps(shown.run.preprocess, indent=2) + "\n"
     if gated:
         files[_JUNIT] = render_junit(report)
     write_folder(folder, files)
 
 
-def load_evidence(folder: str | Path) -> Evidence:
+def load_evidence(folder: str | Path, *, head: str | None = None) -> Evidence:
+    """Open an audit of one table. Of several heads, ``head`` opens one as a plain classifier's."""
+    tables = load_tables(folder)
+    if "" in tables:
+        if head is not None:
+            raise InputError(f"{folder} is an audit of one head.", "Leave out --head.")
+        return tables[""]
+    heads = [each.head for each in tables.values() if each.head]
+    if plain := [each.name for each in heads if not each.is_label and not each.within_one]:
+        if head is not None and (name := choose(head, list(tables), kind="head")) in plain:
+            return replace(tables[name], head=None)
+    first = folder / Path(file_prefix(0, heads[0].name) + PREDICTIONS_FILE)
+    raise InputError(
+        f"{folder} is an audit of {listing(tables, most=4)}, and this needs one classifier that "
+        "predicts its likeliest class.",
+        f"Where the command has --head, name one of: {listing(plain)}. Else audit it alone, with "
+        "--output and --label-column."
+        if plain
+        else f"A command that reads a table can be given one of its own, such as {first}.",
+    )
+
+
+def load_tables(folder: str | Path) -> Tables:
     """Open an audit folder."""
     try:
         return _load(Path(folder))
@@ -158,7 +148,7 @@ def load_evidence(folder: str | Path) -> Evidence:
         ) from error
 
 
-def _load(folder: Path) -> Evidence:
+def _load(folder: Path) -> Tables:
     if not folder.is_dir():
         problem = "is a file" if folder.exists() else "does not exist"
         raise InputError(f"{folder} {problem}.", "Give the folder that ifef audit --out wrote.")
@@ -168,44 +158,14 @@ def _load(folder: Path) -> Evidence:
                 f"{folder} is not an audit: it has no {EVIDENCE_FILE}.",
                 "Give the whole folder that ifef audit --out wrote.",
             )
-        stored = read_record(
-            _Stored, path_of(EVIDENCE_FILE), newest=EVIDENCE_FORMAT, remedy=_REMEDY
-        )
-        path = path_of(_PREDICTIONS)
-        try:
-            predictions = read_stored_predictions(path, remedy=_REMEDY)
-            path = path_of(_TRAINING)
-            training = read_stored_predictions(path, remedy=_REMEDY) if stored.training else None
-            path = path_of(CONDITIONS_FILE)
-            conditions = Conditions.read(path) if stored.conditions else NO_CONDITIONS
-            path = path_of(_EXPLANATIONS)
-            explanations = Measurements.read(path) if stored.explained else None
-            path = path_of(_PICTURES)
-            pictures = _read_pictures(path, stored.pictures) if stored.pictures else {}
-            path = Path(" or ".join(str(path_of(name)) for name in DETECTION_FILES))
-            detections = read_detections(path_of, remedy=_REMEDY) if stored.detected else None
-        except _DAMAGE as error:
-            raise InputError(f"{path} is missing or damaged ({error}).", f"{_REMEDY}") from error
-    return Evidence(
-        predictions=predictions,
-        **{name: getattr(stored, name) for name in _AS_IN_EVIDENCE},
-        detections=detections,
-        conditions=conditions,
-        training=training,
-        explanations=explanations,
-        pictures=pictures,
-    )
+        index = read_record(_Index, path_of(EVIDENCE_FILE), newest=EVIDENCE_FORMAT, remedy=REMEDY)
+        tables = {name: _head(path_of, at, name) for at, name in enumerate(index.heads)}
+        return tables or {"": read_table(path_of)}
 
 
-def _write_pictures(pictures: Mapping[int, Picture], path: Path) -> None:
-    with zipfile.ZipFile(path, "w") as archive:
-        for row, picture in pictures.items():
-            archive.writestr(f"{row}.jpg", picture.photo)
-            if picture.overlay is not None:
-                archive.writestr(f"{row}-overlay.jpg", picture.overlay)
-
-
-def _read_pictures(path: Path, rows: tuple[int, ...]) -> dict[int, Picture]:
-    with zipfile.ZipFile(path) as archive:
-        images = {name: archive.read(name) for name in archive.namelist()}
-    return {row: Picture(images[f"{row}.jpg"], images.get(f"{row}-overlay.jpg")) for row in rows}
+def _head(path_of: Callable[[str], Path], place: int, name: str) -> Evidence:
+    prefix = file_prefix(place, name)
+    table = read_table(lambda file: path_of(prefix + file))
+    if table.head is None or table.head.name != name:
+        raise InputError(f"{path_of(prefix + EVIDENCE_FILE)} is not of {name}.", REMEDY)
+    return table

@@ -28,6 +28,11 @@ def command_line(
         if key == "attributes":
             given = [f"{name}={each}" for name, each in (value or {}).items() if not callable(each)]
             words += [word for each in given for word in ("--attribute", each)]
+        if key == "heads" and isinstance(value, list | tuple):
+            words += [word for each in value for word in ("--head", str(each))]
+            continue
+        if key == "threshold" and isinstance(value, Mapping):
+            value = ",".join(f"{name}={score}" for name, score in value.items())
         if isinstance(parameter.default, tuple):
             words += [f"--{flag}", *map(str, value)] if tuple(value) != parameter.default else []
             continue

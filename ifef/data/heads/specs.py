@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ifef.core.errors import InputError, unknown_name
 from ifef.core.evidence.heads import MAX_HEADS
@@ -13,6 +13,8 @@ from ifef.data.classes.lists import read_classes
 from ifef.data.names import NameIndex, normalise_name
 from ifef.data.text import read_text
 from ifef.data.toml_files import known_keys, parse_toml
+
+Heads: TypeAlias = str | Path | Sequence[str | Path]
 
 HEADS_FORMAT = 1
 
@@ -34,6 +36,11 @@ class HeadSpec:
     output: str = ""
     classes: tuple[str, ...] | None = None
     within_one: bool = False
+
+
+def head_entries(heads: Heads | None) -> tuple[str | Path, ...] | None:
+    """Return one entry or several as a tuple, and none as None."""
+    return (heads,) if isinstance(heads, str | Path) else tuple(heads or ()) or None
 
 
 def read_heads(entries: Sequence[str | Path], within_one: Sequence[str] = ()) -> list[HeadSpec]:

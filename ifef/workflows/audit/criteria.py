@@ -1,21 +1,24 @@
 """What an audit is judged by, settled before any expensive work."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ifef.audit.gate.joint import policy_for
 from ifef.audit.gate.policy import DEFAULT_POLICY, Policy
 from ifef.audit.gate.policy_file import load_policy
+from ifef.audit.heads.sharing import check_paired
+from ifef.audit.joint_report import build_joint_report
 from ifef.audit.notions.measure import NOTIONS, select_notions
-from ifef.audit.report import Report, build_report
+from ifef.audit.report import Report
 from ifef.core.errors import InputError
-from ifef.core.evidence.evidence import Evidence
+from ifef.core.evidence.evidence import Evidence, Tables, as_tables
 from ifef.core.evidence.predictions import Predictions
 from ifef.core.formatting import listing, stored_text, suggestion
 from ifef.data.names import NameIndex
 from ifef.workflows.arguments import as_names
-from ifef.workflows.audit_folder import load_evidence
+from ifef.workflows.audit_folder import load_tables
 
 if TYPE_CHECKING:
     from ifef.data.datasets import Dataset
@@ -26,7 +29,7 @@ class Criteria:
     """The policy, the baseline and the notions of one audit."""
 
     policy: Policy
-    baseline: Evidence | None
+    baseline: Tables | None
     notions: tuple[str, ...]
 
     @classmethod
@@ -40,7 +43,7 @@ class Criteria:
         names = None if notions is None else as_names(notions)
         return cls(
             policy=DEFAULT_POLICY if policy is None else load_policy(policy),
-            baseline=None if baseline is None else load_evidence(baseline),
+            baseline=None if baseline is None else load_tables(baseline),
             notions=() if names == ("none",) else tuple(select_notions(names)),
         )
 
@@ -52,11 +55,23 @@ class Criteria:
 
     def check(self, by: Sequence[str]) -> None:
         """Refuse a policy that cannot apply to an audit by these attributes."""
-        self.policy.check(by, has_baseline=self.baseline is not None)
+        rules = tuple(replace(rule, head=None) for rule in self.policy.rules)
+        exemptions = tuple(replace(each, head=None) for each in self.policy.exemptions)
+        headless = replace(self.policy, rules=rules, exemptions=exemptions)
+        headless.check(by, has_baseline=self.baseline is not None)
+
+    def check_heads(self, names: Sequence[str], by: Sequence[str]) -> None:
+        """Refuse a policy or a baseline that is for other tables than these."""
+        if self.baseline is not None:
+            check_paired(self.baseline, names)
+        own = (
+            policy_for(self.policy, names[0], dict.fromkeys(names, ())) if names[0] else self.policy
+        )
+        own.check(by, has_baseline=self.baseline is not None)
 
     def check_images(self, files: Iterable[str], *, source: object) -> None:
         """Refuse, before the images are scored, a baseline that has none of these files."""
-        earlier = None if self.baseline is None else self.baseline.predictions.files
+        earlier = next((each.predictions.files for each in (self.baseline or {}).values()), None)
         if earlier is not None and set(map(stored_text, earlier)).isdisjoint(
             map(stored_text, files)
         ):
@@ -66,10 +81,13 @@ class Criteria:
                 "Give --baseline an audit of the same data.",
             )
 
-    def report(self, evidence: Evidence) -> Report:
+    def report(self, evidence: Evidence | Tables) -> Report:
         """Return the audit's result."""
-        return build_report(
-            evidence, policy=self.policy, baseline=self.baseline, notions=self.notions
+        tables = as_tables(evidence)
+        if self.baseline is not None:
+            check_paired(self.baseline, tables)
+        return build_joint_report(
+            tables, policy=self.policy, baseline=self.baseline, notions=self.notions
         )
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ifef.audit.report import Report
 from ifef.workflows.audit.criteria import Criteria
-from ifef.workflows.audit_folder import load_evidence, write_audit
+from ifef.workflows.audit_folder import load_tables, write_audit
 from ifef.workflows.overwriting import refuse_overwriting_baseline
 
 
@@ -21,8 +21,8 @@ def gate_audit(
     verdict and a ``junit.xml``.
     """
     refuse_overwriting_baseline(baseline, out)
-    evidence = load_evidence(audit)
-    report = Criteria.load(policy, baseline, evidence.notions).report(evidence)
+    tables = load_tables(audit)
+    report = Criteria.load(policy, baseline, next(iter(tables.values())).notions).report(tables)
     if out is not None:
-        write_audit(Path(out), evidence, report, gated=True)
+        write_audit(Path(out), tables, report, gated=True)
     return report

@@ -1,7 +1,6 @@
 """The main job: audit a model on a folder of images."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -9,14 +8,17 @@ from ifef.audit.report import Report
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.options import RunOptions
 from ifef.data.attributes.measure import AttributeSettings
+from ifef.data.heads.specs import Heads, head_entries
+from ifef.data.heads.thresholds import Thresholds
 from ifef.data.predictions.cuts import split_cuts
 from ifef.workflows.arguments import as_names
 from ifef.workflows.audit.criteria import Criteria
+from ifef.workflows.audit.finishing import explained, pictured, with_run
 from ifef.workflows.audit_folder import check_audit_folder, write_audit
 from ifef.workflows.conditions.stress import choose_edits, with_stress
 from ifef.workflows.conditions.taggers import Attributes, default_by, with_attributes
 from ifef.workflows.overwriting import refuse_overwriting_baseline
-from ifef.workflows.provenance import command_line, with_provenance
+from ifef.workflows.provenance import command_line
 from ifef.workflows.scoring import ModelOptions
 from ifef.workflows.tasks.kinds import collect, open_subject
 from ifef.workflows.tasks.subject import Request
@@ -35,6 +37,10 @@ def audit_model(
     class_map: str | Path | None = None,
     preprocess: str | Path | None = None,
     output: str | None = None,
+    heads: Heads | None = None,
+    within_one: str | Sequence[str] | None = None,
+    multi_label: bool = False,
+    threshold: Thresholds | None = None,
     min_score: float | None = None,
     iou: float | None = None,
     provider: str = "auto",
@@ -58,13 +64,13 @@ def audit_model(
     images: bool = True,
     seed: int = 0,
 ) -> Report:
-    """Run an ONNX classifier over a dataset, and return where it fails.
+    """Run an ONNX classifier or detector over a dataset, and return where it fails.
 
     Each argument is the ``ifef audit`` flag of its name, and ``data_spec`` holds those on reading
     ``data``. ``attributes`` adds columns that ``by`` may name: each from a function of an upright
-    RGB array to a number, or from a tagger's ONNX file.
-    Nothing is written without ``out``. With ``gate`` or a
-    ``policy``, a doubtful recipe or an unused split is an error.
+    RGB array to a number, or from a tagger's ONNX file. Nothing is written without ``out``. With
+    ``gate`` or a ``policy``, a doubtful recipe or an unused split is an error. With several heads
+    or labels, the result has the verdict of all, and each one's own report in ``heads``.
     """
     command = command_line("audit", audit_model, locals())
     refuse_overwriting_baseline(baseline, out)
@@ -88,6 +94,10 @@ def audit_model(
         class_map=class_map,
         preprocess=preprocess,
         output=output,
+        heads=head_entries(heads),
+        within_one=as_names(within_one or ()) or None,
+        multi_label=multi_label,
+        threshold=threshold,
         min_score=min_score,
         iou=iou,
         data_spec=data_spec,
@@ -111,18 +121,12 @@ def audit_model(
     scored, tables = collect(subject, request)
     if edits:
         tables = with_stress(tables, subject, scored, edits)
-    evidence = with_provenance(tables[""], command=command)
-    if criteria.policy.needs("timing") and subject.runner is not None:
-        from ifef.inference.timing.speed import with_speed
-
-        evidence = with_speed(evidence, subject.runner)
+    tables = with_run(tables, subject, criteria, command)
     if explain:
-        measured = subject.explain(evidence, per_cell=explain_samples)
-        evidence = replace(evidence, explanations=measured)
-    report = criteria.report(evidence)
+        tables = explained(tables, subject, criteria, per_cell=explain_samples)
+    report = criteria.report(tables)
     if out is not None:
         if images:
-            pictures = subject.pictures(evidence, report, overlays=explain)
-            evidence = replace(evidence, pictures=pictures)
-        write_audit(Path(out), evidence, report, gated=gated)
+            tables = pictured(tables, subject, report, overlays=explain)
+        write_audit(Path(out), tables, report, gated=gated)
     return report

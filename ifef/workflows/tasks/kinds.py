@@ -3,21 +3,31 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from ifef.core.errors import InputError
 from ifef.data.predictions.cuts import with_cuts
 from ifef.workflows.conditions.tagging import with_tags
 from ifef.workflows.detection import open_detector
 from ifef.workflows.scoring.collecting import ScoredImages
 from ifef.workflows.tasks.classifier import open_one_classifier
+from ifef.workflows.tasks.heads.labels import open_labels
+from ifef.workflows.tasks.heads.named import open_heads
 from ifef.workflows.tasks.subject import Request, Subject, Tables
 
-KINDS: tuple[Callable[[Request], Subject | None], ...] = (open_detector,)
+KINDS: tuple[Callable[[Request], Subject | None], ...] = (open_detector, open_labels, open_heads)
 """Each opens a request for its own kind of model, and returns None for any other."""
 
 
 def open_subject(request: Request) -> Subject:
     """Open the model and the dataset as the first kind that claims them, or as a classifier."""
     claimed = (subject for kind in KINDS if (subject := kind(request)) is not None)
-    return next(claimed, None) or open_one_classifier(request)
+    if subject := next(claimed, None):
+        return subject
+    try:
+        return open_one_classifier(request)
+    except InputError:
+        if subject := open_labels(request, after_error=True):
+            return subject
+        raise
 
 
 def collect(subject: Subject, request: Request) -> tuple[ScoredImages, Tables]:
@@ -33,7 +43,9 @@ def tables_of(subject: Subject, scored: ScoredImages, request: Request) -> Table
     return {
         name: replace(
             table,
-            predictions=with_cuts(table.predictions, request.cuts),
+            predictions=with_cuts(
+                table.predictions, {k: v for k, v in request.cuts.items() if k in table.by}
+            ),
             cluster=cluster or table.cluster,
         )
         for name, table in tagged.items()

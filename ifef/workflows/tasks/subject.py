@@ -93,6 +93,7 @@ class Request:
         spelt as in ``by``.
         """
         if self.criteria is not None:
+            self.criteria.check_heads(heads, self.by)
             self.criteria.check_images(dataset.files, source=dataset.location)
         dataset = dataset.spelt_as(self.by)
         check_attributes(self.by, dataset, self.options, own=own)

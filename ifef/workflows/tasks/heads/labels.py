@@ -60,7 +60,7 @@ def open_labels(request: Request, *, after_error: bool = False) -> Subject | Non
     if asked:
         model = open_model(request.loaded, options, multi_label=True)
         found = find_labels(request, model.classifier, asked=True)
-    elif options.class_map is None:
+    elif options.class_map is None and not _names_outputs(options.heads):
         with suppress(InputError):
             if endings(request.loaded) & {"sigmoids", "logits" if after_error else "sigmoids"}:
                 model = open_model(request.loaded, options, multi_label=True)
@@ -81,6 +81,10 @@ def open_labels(request: Request, *, after_error: bool = False) -> Subject | Non
     return SeveralLabels(
         runner=whole.classifier, dataset=dataset, heads=heads, whole=whole, truth=found.sets.truth
     )
+
+
+def _names_outputs(heads: Sequence[object] | None) -> bool:
+    return any("=" in str(entry) or str(entry).lower().endswith(".toml") for entry in heads or ())
 
 
 def _audited(found: Labelled, request: Request) -> tuple[list[int], tuple[str, ...]]:

@@ -54,9 +54,6 @@ class SeveralHeads:
         first = next(iter(self.heads.values())).opened
         return score_images(self.runner, self.dataset, first.options, by=by, kept=first.kept)
 
-    def probabilities(self, outputs: Mapping[str, Floats]) -> dict[str, Floats]:
-        return {name: each.scores(outputs) for name, each in self.heads.items()}
-
     def tables(self, scored: ScoredImages) -> Tables:
         return {name: self._table(each, scored) for name, each in self.heads.items()}
 

@@ -1,0 +1,80 @@
+"""Each head or label of an audit beside the others, and a label's errors by group."""
+
+from typing import TYPE_CHECKING
+
+from ifef.audit.cells.groups import group_name
+from ifef.audit.report import Report
+from ifef.core.formatting import count, fraction, percent
+from ifef.report.markdown import parts as markdown
+from ifef.report.sections import Section
+
+if TYPE_CHECKING:
+    from ifef.report.terminal.parts import Block
+
+_MOST_LINES = 20
+_WORST_FIRST = ("fail", "inconclusive", "pass")
+
+
+def _noun(report: Report) -> str:
+    return "label" if report.head and report.head.label else "head"
+
+
+def _weakest(report: Report) -> str:
+    found = report.brief.affected
+    if found is None:
+        return "none proven"
+    return ", ".join(filter(None, (found.class_, found.group and group_name(found.group))))
+
+
+def _right(report: Report) -> str:
+    overall, exactly = report.overall, report.head and report.head.exactly_right
+    right = f"{overall.correct:,} of {overall.n:,} ({percent(overall.accuracy.value)})"
+    return right if exactly is None else f"{right} within one, {exactly:,} exactly"
+
+
+def _row(report: Report) -> list[str]:
+    assert report.head is not None
+    figures = [_right(report)]
+    if label := report.head.label:
+        errors = label.overall
+        rates = (percent(errors.miss_rate.value), percent(errors.false_alarm_rate.value))
+        figures = [count(errors.positives), *rates, fraction(errors.auc.value)]
+    return [report.head.name, report.verdict, *figures, _weakest(report)]
+
+
+def _table(report: Report) -> tuple[list[str], list[list[str]], str]:
+    """Return the headers, the rows, and a line on any that are left off."""
+    noun, shown = _noun(report), report.heads
+    if len(shown) > _MOST_LINES:
+        shown = tuple(sorted(shown, key=lambda own: _WORST_FIRST.index(own.verdict)))[:_MOST_LINES]
+    figures = ["Has it", "Missed", "False alarms", "AUC"] if noun == "label" else ["Right"]
+    more = f"report.html has {len(report.heads) - len(shown):,} more. " * (shown != report.heads)
+    rest = f"{more}The rest is of the {noun} {report.head and report.head.name}."
+    return [noun.capitalize(), "Verdict", *figures, "Weakest"], list(map(_row, shown)), rest
+
+
+def _terminal(report: Report) -> "Block":
+    from ifef.report.terminal.parts import table, text, verdict
+
+    if not report.heads:
+        return []
+    headers, rows, rest = _table(report)
+    cells = [[row[0], verdict(row[1]), *row[2:]] for row in rows]
+    left = (0, 1, len(headers) - 1, *[2] * (_noun(report) == "head"))
+    return [table(headers, cells, left=left), text(rest, "dim")]
+
+
+def _markdown(report: Report) -> str:
+    if not report.heads:
+        return ""
+    headers, rows, rest = _table(report)
+    return f"### Each {_noun(report)}\n\n{markdown.table(headers, rows)}\n\n{markdown.escape(rest)}"
+
+
+SECTION = Section(
+    place="results",
+    template="audit/heads.html",
+    helpers={"noun": _noun},
+    terminal=_terminal,
+    markdown=_markdown,
+)
