@@ -32,7 +32,7 @@ def build_joint_report(
         return build_report(
             tables[""], policy=policy, baseline=(baseline or {}).get(""), notions=notions
         )
-    reports = {}
+    reports: dict[str, Report] = {}
     for name, own in policies(tables, policy).items():
         report = build_report(
             _as_counted(tables[name]),

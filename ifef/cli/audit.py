@@ -17,6 +17,7 @@ _SECTIONS = {
     "Reading the labels": ("labels", "file_column", "label_column", "where", "name_pattern"),
     "Reading predictions": ("prediction_column", "score_column"),
     "More conditions": ("attributes", "stress"),
+    "The training set": ("train", "train_labels"),
     "Gating": ("gate", "policy", "baseline"),
     "Measuring": (
         *("explain", "explain_samples", "feature_tensor", "embeddings", "notions"),
@@ -59,6 +60,14 @@ class _Sectioned(click.Command):
 @click.option("--score-column", metavar="NAME", help="The positive class's score, if not in score.")
 @condition_options.attribute
 @condition_options.stress
+@click.option(
+    "--train",
+    metavar="DIR|URL",
+    help="The model's training images, to weigh causes and find overlap.",
+)
+@click.option(
+    "--train-labels", type=options.PATH, metavar="FILE", help="Their table. It can stand alone."
+)
 @options.gate
 @options.policy
 @options.baseline

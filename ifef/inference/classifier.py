@@ -194,8 +194,8 @@ def open_classifier(
     feed = model.input.feed(model.input.tensor(noise[None], recipe))
     trial = session.run(feed, [port.name for port in model.outputs])
     rows = model.input.batch or 1
-    found = tuple(find_scores(model, trial, rows=rows, wanted=each) for each in heads or [output])
-    scores = found[0]
+    found = tuple(find_scores(model, trial, rows=rows, wanted=each) for each in heads)
+    scores = found[0] if found else find_scores(model, trial, rows=rows, wanted=output)
     if multi_label:
         value = trial[[port.name for port in model.outputs].index(scores.name)]
         scores = as_independent(model, scores, as_rows(value, rows, scores.keys))
@@ -207,7 +207,7 @@ def open_classifier(
         classes=tuple(map(str, range(scores.count))),
         targets=np.arange(scores.count),
         chosen_output=output,
-        heads=found if heads else (),
+        heads=found,
         precision=precision,
     )
     if embeddings:

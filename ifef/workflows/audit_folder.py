@@ -97,14 +97,15 @@ def write_audit(
     """Replace the audit in ``folder``, all at once or not at all."""
     tables = as_tables(evidence)
     shown = tables[report.head.name if report.head else ""]
-    page = render_audit(report, shown.pictures)
-    renderings = (to_json(report), page, render_summary(report), render_model_card(report))
+    placed = report.at(folder)
+    page = render_audit(placed, shown.pictures)
+    renderings = (to_json(report), page, render_summary(placed), render_model_card(placed))
     files: dict[str, Content] = dict(zip(_REPORTS, renderings, strict=True))
     for place, (name, table) in enumerate(tables.items()):
         prefix = file_prefix(place, name) if name else ""
         stored = table_files(replace(table, notions=tuple(report.notions)))
         files |= {prefix + file: content for file, content in stored.items()}
-    for own in report.heads:
+    for own in placed.heads:
         if own.head is not None and own.head.page not in files:
             files[own.head.page] = render_audit(own, tables[own.head.name].pictures)
     if report.heads:
@@ -124,9 +125,9 @@ def load_evidence(folder: str | Path, *, head: str | None = None) -> Evidence:
             raise InputError(f"{folder} is an audit of one head.", "Leave out --head.")
         return tables[""]
     heads = [each.head for each in tables.values() if each.head]
-    if plain := [each.name for each in heads if not each.is_label and not each.within_one]:
-        if head is not None and (name := choose(head, list(tables), kind="head")) in plain:
-            return replace(tables[name], head=None)
+    plain = [each.name for each in heads if not each.is_label and not each.within_one]
+    if head is not None and (name := choose(head, list(tables), kind="head")) in plain:
+        return replace(tables[name], head=None)
     first = folder / Path(file_prefix(0, heads[0].name) + PREDICTIONS_FILE)
     raise InputError(
         f"{folder} is an audit of {listing(tables, most=4)}, and this needs one classifier that "

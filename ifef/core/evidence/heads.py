@@ -40,7 +40,7 @@ class Head:
         said = chosen = predicted_classes(probabilities)
         if self.threshold is not None:
             # In the scores' own precision, so that a stored 0.7 reaches a threshold of 0.7.
-            chosen = probabilities[:, 1] >= probabilities.dtype.type(self.threshold)
+            chosen = (probabilities[:, 1] >= probabilities.dtype.type(self.threshold)).astype(int)
         elif self.within_one:
             chosen = np.where(np.abs(said - y_true) <= 1, y_true, said)
         return np.where(said == NO_PREDICTION, NO_PREDICTION, chosen).astype(np.int32)

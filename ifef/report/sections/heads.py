@@ -23,7 +23,7 @@ def _weakest(report: Report) -> str:
     found = report.brief.affected
     if found is None:
         return "none proven"
-    return ", ".join(filter(None, (found.class_, found.group and group_name(found.group))))
+    return ", ".join(filter(None, (found.class_, group_name(found.group) if found.group else "")))
 
 
 def _right(report: Report) -> str:

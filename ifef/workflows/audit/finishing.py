@@ -1,16 +1,45 @@
 """From an audit's tables to its report and its folder."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from ifef.audit.joint_report import table_to_explain
 from ifef.audit.report import Report
 from ifef.core.evidence.evidence import Tables
 from ifef.data.images.thumbnails import MOST_PICTURES
+from ifef.workflows.arguments import refuse_flags
 from ifef.workflows.audit.criteria import Criteria
 from ifef.workflows.provenance import with_provenance
+from ifef.workflows.scoring import ModelOptions
+from ifef.workflows.tasks.heads.labels import SeveralLabels
+from ifef.workflows.tasks.heads.subject import SeveralHeads
 from ifef.workflows.tasks.subject import Subject
 
 _FEWEST_PICTURES = 6
+
+
+def open_training(
+    train: str | Path | None, labels: str | Path | None, subject: Subject, options: ModelOptions
+) -> Callable[[Tables], Tables]:
+    """Open the training set, before the long work. Return what joins it to an audit's tables."""
+    if not train and not labels:
+        return lambda tables: tables
+    from ifef.workflows.audit.training import TrainingSet
+
+    dataset, columns = subject.dataset, {"": subject.dataset.spec.label_column}
+    if isinstance(subject, SeveralLabels):
+        flags = {"--train": train, "--train-labels": labels}
+        refuse_flags(flags, because="to a multi-label model")
+    if isinstance(subject, SeveralHeads):
+        columns = {name: each.head.column for name, each in subject.heads.items()}
+    spec = replace(dataset.spec, label_column=next(iter(columns.values())))
+    training = TrainingSet.open(train, labels, spec)
+    return lambda tables: {
+        name: training.join(
+            table, dataset, options.sources, label_column=columns[name] if name else None
+        )
+        for name, table in tables.items()
+    }
 
 
 def with_run(

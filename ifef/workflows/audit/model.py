@@ -13,7 +13,7 @@ from ifef.data.heads.thresholds import Thresholds
 from ifef.data.predictions.cuts import split_cuts
 from ifef.workflows.arguments import as_names
 from ifef.workflows.audit.criteria import Criteria
-from ifef.workflows.audit.finishing import explained, pictured, with_run
+from ifef.workflows.audit.finishing import explained, open_training, pictured, with_run
 from ifef.workflows.audit_folder import check_audit_folder, write_audit
 from ifef.workflows.conditions.stress import choose_edits, with_stress
 from ifef.workflows.conditions.taggers import Attributes, default_by, with_attributes
@@ -57,6 +57,8 @@ def audit_model(
     canny: tuple[float, float] = (50.0, 150.0),
     attributes: Attributes | None = None,
     stress: bool | str | Sequence[str] | None = False,
+    train: str | Path | None = None,
+    train_labels: str | Path | None = None,
     cache: bool = True,
     batch_size: int | None = None,
     fast_decode: bool = False,
@@ -118,7 +120,9 @@ def audit_model(
         criteria=criteria,
     )
     subject = open_subject(request)
+    with_training = open_training(train, train_labels, subject, options)
     scored, tables = collect(subject, request)
+    tables = with_training(tables)
     if edits:
         tables = with_stress(tables, subject, scored, edits)
     tables = with_run(tables, subject, criteria, command)

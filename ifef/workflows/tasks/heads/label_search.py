@@ -49,7 +49,7 @@ class _LabelTrial(Trial):
 
     @cached_property
     def log_likelihoods(self) -> Floats:
-        return self.gains - np.log(2)
+        return np.asarray(self.gains - np.log(2))
 
     @property
     def skill(self) -> Skill:
