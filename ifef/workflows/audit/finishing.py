@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from ifef.audit.joint_report import table_to_explain
 from ifef.audit.report import Report
@@ -27,11 +28,11 @@ def open_training(
     from ifef.workflows.audit.training import TrainingSet
 
     dataset, columns = subject.dataset, {"": subject.dataset.spec.label_column}
-    if isinstance(subject, SeveralLabels):
-        flags = {"--train": train, "--train-labels": labels}
-        refuse_flags(flags, because="to a multi-label model")
     if isinstance(subject, SeveralHeads):
         columns = {name: each.head.column for name, each in subject.heads.items()}
+    if isinstance(subject, SeveralLabels) and any(name != columns[name] for name in columns):
+        flags = {"--train": train, "--train-labels": labels}
+        refuse_flags(flags, because="to lists of labels, only to a column for each label")
     spec = replace(dataset.spec, label_column=next(iter(columns.values())))
     training = TrainingSet.open(train, labels, spec)
     return lambda tables: {

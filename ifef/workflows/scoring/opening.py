@@ -100,14 +100,18 @@ def settle(model: OpenModel, dataset: Dataset, options: ModelOptions) -> ModelOn
     class_map = None if options.class_map is None else read_class_map(options.class_map)
     names = stated_names(classifier, options)
     sizes = np.bincount(dataset.labels.codes, minlength=len(dataset.labels.levels))
-    matchings = find_matchings(
-        [label for label, size in zip(dataset.labels.levels, sizes, strict=True) if size],
-        classifier.output.count,
-        model=classifier.model.path,
-        names=names,
-        empty=[label for label, size in zip(dataset.labels.levels, sizes, strict=True) if not size],
-        class_map=class_map,
-    )
+    with dataset.hinting():
+        matchings = find_matchings(
+            [label for label, size in zip(dataset.labels.levels, sizes, strict=True) if size],
+            classifier.output.count,
+            model=classifier.model.path,
+            names=names,
+            order=dataset.class_order,
+            empty=[
+                label for label, size in zip(dataset.labels.levels, sizes, strict=True) if not size
+            ],
+            class_map=class_map,
+        )
     found = kept = None
     is_open = len(recipes) * len(matchings) > 1
     if is_open or (options.check_sanity and len(dataset) >= _CHECK_FIRST_FROM):
@@ -128,7 +132,7 @@ def settle(model: OpenModel, dataset: Dataset, options: ModelOptions) -> ModelOn
         class_source=matching.source,
         kept=kept,
     )
-    notes = assumptions(subject, guessed_order=names is None)
+    notes = assumptions(subject, guessed_order=names is None or matching.source != names.source)
     doubts: tuple[str, ...] = ()
     if found is not None:
         if len(recipes) > 1:
