@@ -45,20 +45,18 @@ def images_to_settle(
     needs: Sequence[Need],
     settles: Callable[[Sample], bool],
     *,
+    truth: Floats,
     seed: int,
 ) -> Ints | None:
     """Return the (K, G) images to add, or None if even 100,000 a set would not do.
 
     The size is the smallest at which four simulated collections in five get a verdict, if the
-    likely accuracies hold. New images count as independent.
+    (K, G) accuracies ``truth`` hold. New images count as independent.
     """
     totals = counts.effective()[1]
-    if not totals.any():
-        return None
     cost = len(views) + sum(view.n.size for view in views) / _CELLS_A_VIEW
     trials = int(np.clip(5 * round(_TRIAL_BUDGET / cost / 5), _FEWEST_TRIALS, _MOST_TRIALS))
     spare = round((1 - _CHANCE) * trials)
-    truth = _likely_accuracies(counts, views)
     # New rows come in the usual mix of classes and groups, wherever the choice is free.
     mix = (np.outer(totals.sum(axis=1) + 1, totals.sum(axis=0) + 1) * counts.judged).ravel()
 
@@ -87,6 +85,13 @@ def images_to_settle(
     return missing(_SIZES[first]) if first < len(_SIZES) else None
 
 
+def endless_sample(counts: CellCounts, truth: Floats) -> Sample:
+    """Return so many rows, in the audit's own mix, that a metric reads as it would on ``truth``."""
+    extra = (counts.n * 10_000 + 1_000) * counts.judged
+    correct = np.rint(extra * truth).astype(np.int64)
+    return Sample(extra, correct, _predicted(counts, extra, correct))
+
+
 def _predicted(counts: CellCounts, extra: Ints, correct: Ints) -> Ints:
     """Deal the new mistakes out to the other classes, as often as each is now wrongly given."""
     lure = (counts.predicted - counts.hits).sum(axis=1, keepdims=True) + 1.0
@@ -94,7 +99,7 @@ def _predicted(counts: CellCounts, extra: Ints, correct: Ints) -> Ints:
     return np.asarray(correct + np.rint(lure * (wrong.sum(axis=0) - wrong)).astype(np.int64))
 
 
-def _likely_accuracies(counts: CellCounts, views: Sequence[View]) -> Floats:
+def likely_accuracies(counts: CellCounts, views: Sequence[View]) -> Floats:
     """Return a guess at the (K, G) true accuracies.
 
     From each class's accuracy, add the effect of each view's groups and then of its cells. An

@@ -8,9 +8,18 @@ import numpy as np
 from ifef.audit.cells.views import count_views
 from ifef.audit.gate.metrics import METRICS, MetricInputs
 from ifef.audit.gate.policy import cells_named
-from ifef.audit.gate.sample_size import Need, Sample, images_to_settle
+from ifef.audit.gate.sample_size import (
+    Need,
+    Sample,
+    endless_sample,
+    images_to_settle,
+    likely_accuracies,
+)
 from ifef.audit.gate.trial import Trial
 from ifef.core.arrays import Ints
+
+_ROOM, _MOST_ROOM = 0.6, 0.08
+"""The least distance to plan for, as a part of the present bound's width, and its ceiling."""
 
 
 def waiting_rules(trials: Sequence[Trial]) -> list[Trial]:
@@ -45,18 +54,17 @@ def _needs(trial: Trial) -> list[Need]:
 def plan_images(facts: MetricInputs, waiting: Sequence[Trial]) -> Ints | None:
     """Find the images after which one of these rules would fail, or none would be waiting."""
     counts = facts.counts
-
-    def again(trial: Trial, more: Sample) -> Trial:
-        old = trial.facts
-        views = tuple(view.with_more(*more, old.counts.judged) for view in old.scope.views)
-        grown = replace(old.counts, n=counts.n + more.n, hits=counts.hits + more.correct)
-        new = replace(old, counts=grown, within=replace(old.scope, views=views), watch_rows=False)
-        return Trial.of(trial.rule, new, trial.alpha)
+    if not counts.effective()[1].any():
+        return None
+    views = count_views(counts)
+    truth = likely_accuracies(counts, views)
+    endless = endless_sample(counts, truth)
+    aims = [_with_room(trial, _grown(trial, endless).reading.estimate.value) for trial in waiting]
 
     def settles(more: Sample) -> bool:
         settled = True
-        for trial in waiting:
-            now = again(trial, more)
+        for trial in aims:
+            now = _grown(trial, more)
             if now.verdict == "fail":
                 return True
             settled &= now.verdict == "pass" or (trial.blocks and not now.blocks)
@@ -64,5 +72,33 @@ def plan_images(facts: MetricInputs, waiting: Sequence[Trial]) -> Ints | None:
 
     needs = [need for trial in waiting for need in _needs(trial)]
     return images_to_settle(
-        counts, count_views(counts), needs, settles, seed=facts.evidence.run.seed
+        counts, views, needs, settles, truth=truth, seed=facts.evidence.run.seed
     )
+
+
+def _grown(trial: Trial, more: Sample) -> Trial:
+    """Judge a rule again with more rows."""
+    old = trial.facts
+    views = tuple(view.with_more(*more, old.counts.judged) for view in old.scope.views)
+    counts = replace(old.counts, n=old.counts.n + more.n, hits=old.counts.hits + more.correct)
+    new = replace(old, counts=counts, within=replace(old.scope, views=views), watch_rows=False)
+    return Trial.of(trial.rule, new, trial.alpha)
+
+
+def _with_room(trial: Trial, likely: float | None) -> Trial:
+    """Plan as if the limit were at least a little way from the likely value.
+
+    No sample settles a value that is at its limit, and a guess seldom hits the truth so closely.
+    """
+    rule, held = trial.rule, trial.reading.held
+    side, found = "max" if rule.min is None else "min", held.gap if held else trial.reading.estimate
+    limit, bound = getattr(rule, side), found.high if side == "max" else found.low
+    if likely is None or bound is None or found.value is None:
+        return trial
+    room = min(_ROOM * abs(bound - found.value), limit / 2, _MOST_ROOM)
+    if abs(likely - limit) >= room:
+        return trial
+    moved = likely + (room if likely < limit else -room)
+    scope = trial.facts.scope if side == "min" else replace(trial.facts.scope, limit=moved)
+    rule = replace(rule, min=moved) if side == "min" else replace(rule, max=moved)
+    return replace(trial, rule=rule, facts=replace(trial.facts, within=scope))
