@@ -47,13 +47,14 @@ def _from_table(place: str, spec: DataSpec) -> Dataset:
     if column := _file_column(table, spec):
         files = [path or row for path, row in zip(table.paths(column), files, strict=True)]
         table = replace(table, unnamed=(*table.unnamed, column))
+    folders, _ = class_folders(files, Listing())
     scan = FolderScan(
         location=place,
         root=place,
         wanted=("train",),
         found=Listing(),
         images=files,
-        folder_labels=class_folders(files, Listing())[0],
+        folder_labels=folders if len(set(folders.values())) > 1 else {},
         packed_columns=table,
     )
     rows = join_labels(scan, replace(spec, labels=None), {})

@@ -49,6 +49,8 @@ def audit_predictions(
     prediction_column: str | None = None,
     score_column: str | None = None,
     cluster: str | None = None,
+    train: str | Path | None = None,
+    train_labels: str | Path | None = None,
     gate: bool = False,
     policy: str | Path | None = None,
     baseline: str | Path | None = None,
@@ -90,6 +92,11 @@ def audit_predictions(
     used = [*(entries or ()), *spec.where, *filter(None, columns.values())]
     own = {x: each for x, each in spec.where.items() if data is None or table.find(x)}
     table, doubts = _chosen_rows(table, own, used=used)
+    training = None
+    if train or train_labels:
+        from ifef.workflows.audit.training import TrainingSet
+
+        training = TrainingSet.open(train, train_labels, spec)
     if data is None:
         unused = {
             "labels": spec.labels,
@@ -131,7 +138,19 @@ def audit_predictions(
     cluster = cluster_column(
         evidence.cluster or cluster, evidence.predictions, by=evidence.by, source=table.source
     )
-    evidence = inherit_from_audit(replace(evidence, cluster=cluster), out=out)
+    evidence = replace(evidence, cluster=cluster)
+    if training is not None:
+        from ifef.data.attributes.measure import DEFAULT_SETTINGS
+        from ifef.data.attributes.sources import attribute_sources
+
+        measured = DEFAULT_SETTINGS if data is None else settings
+        evidence = training.join(
+            evidence,
+            None if data is None else behind.dataset,
+            lambda dataset: attribute_sources(measured, boxes=dataset.boxes is not None),
+            options=RunOptions(cache=cache, fast_decode=fast_decode),
+        )
+    evidence = inherit_from_audit(evidence, out=out)
     evidence = with_provenance(evidence, command=command, seed=seed)
     report = criteria.report(evidence)
     if out is not None:
