@@ -89,7 +89,8 @@ class Tagger:
     def numbers(self, outputs: Mapping[str, Floats]) -> Floats:
         """Return (n, len(names)) numbers, from what the runner kept of some images."""
         if self.vectors is None:
-            scores, looks = outputs["probabilities"], outputs["probabilities"][:, :0]
+            scores = outputs["probabilities"]
+            looks = np.zeros((len(scores), 0), dtype=np.intp)
         else:
             logits, cosines = (outputs["features"].astype(float) @ each for each in self.vectors)
             scores, looks = softmax(logits, axis=1), np.argsort(-cosines, axis=1)[:, :_LOOKS]

@@ -20,11 +20,13 @@ class Change(NamedTuple):
     value: float
     error: float
     freedom: float
+    reach: float
+    """The furthest from zero that it can be."""
 
     def estimate(self, *, below: float = ALPHA / 2, above: float = ALPHA / 2) -> Estimate:
         """Return it with Student's limits, which leave those tails."""
         low, high = self.value + self.error * stdtrit(self.freedom, [below, 1 - above])
-        return Estimate.of(self.value, max(low, -2.0), min(high, 2.0))
+        return Estimate.of(self.value, max(low, -self.reach), min(high, self.reach))
 
     def p_value(self) -> float:
         """Return the one-sided p-value that it is zero or less."""
@@ -76,6 +78,5 @@ class Changes:
             size = 1 / np.sum(of_cluster**2)
             value, floor = value + sign * mean, floor + _IMAGINARY / size**2
             inverse_freedom = max(inverse_freedom, 1 / max(size - 1, 1))
-        return Change(
-            float(value), float(np.sqrt(influence @ influence + floor)), 1 / inverse_freedom
-        )
+        error = float(np.sqrt(influence @ influence + floor))
+        return Change(float(value), error, 1 / inverse_freedom, len(sides))

@@ -42,7 +42,7 @@ def _classes(losses: Losses, among: Bools, scope: Scope) -> Iterator[_Part]:
 
 def _groups(losses: Losses, among: Bools, scope: Scope) -> Iterator[_Part]:
     for view in scope.views:
-        judged, common = view.judged.any(axis=0), view.to_clear(scope.min_share)
+        judged, common = np.asarray(view.judged.any(axis=0)), view.to_clear(scope.min_share)
         for code, each in enumerate(losses.subgroups(view)):
             if judged[code]:
                 where = f" with {rows_name(None, each.group)}"

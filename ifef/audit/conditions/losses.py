@@ -9,7 +9,7 @@ import numpy as np
 from ifef.audit.cells.counts import CellCounts
 from ifef.audit.cells.views import View
 from ifef.core.arrays import Bools, Ints
-from ifef.core.evidence.conditions import EDITS
+from ifef.core.evidence.conditions import EDITS, STRENGTHS
 from ifef.core.evidence.evidence import Evidence
 from ifef.stats.weighted import Change, Changes
 
@@ -76,7 +76,9 @@ class Losses:
 
     def strata(self, subgroup: Subgroup) -> Ints:
         """Return what is held equal between a subgroup and the rest: strength, and else class."""
-        return self.strengths + (subgroup.class_ is None) * self.classes * self.strengths.max()
+        if subgroup.class_ is not None:
+            return self.strengths
+        return self.strengths + self.classes * len(STRENGTHS)
 
     def excess(self, subgroup: Subgroup, among: Bools) -> Change | None:
         """Return how much more a subgroup loses than the rest of some images, if both are seen."""

@@ -95,7 +95,7 @@ def summarise_stress(
         tested = [(each, losses.excess(each, rows)) for each in seen]
         families = Counter(len(each.group) for each, excess in tested if excess)
         parts = {size: 1 if size > 1 else 2 for size in families}
-        subgroups = []
+        subgroups: list[SubgroupLoss] = []
         for each, excess in tested:
             size, proven = len(each.group), False
             if excess and excess.value >= _LEAST_EXCESS:

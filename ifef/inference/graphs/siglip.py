@@ -56,7 +56,8 @@ class Siglip:
             for file, sha256 in _SHA256.items()
         )
         try:
-            tokeniser = pieces.SentencePieceProcessor(model_proto=vocabulary.read_bytes())
+            tokeniser = pieces.SentencePieceProcessor()
+            tokeniser.load_from_serialized_proto(vocabulary.read_bytes())
             found = cls(load_file(weights), tokeniser)
             # Wider models have wider heads, which the weights alone do not show.
             if found.weights["vision_model.head.probe"].shape[-1] > 1024:

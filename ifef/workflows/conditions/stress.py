@@ -18,6 +18,7 @@ from ifef.core.evidence.options import RunOptions
 from ifef.core.evidence.predictions import Predictions
 from ifef.core.progress import track
 from ifef.core.storage.cache import open_cache
+from ifef.core.storage.matrices import new_matrix
 from ifef.data.images.stress import edited
 from ifef.inference.runner import Runner
 from ifef.inference.scoring.pipeline import Pipeline, gather
@@ -90,6 +91,10 @@ def with_stress(
     batches = plan_batches(cells, edits, seed)
     parts: dict[str, list[Trials]] = {name: [] for name in tables}
     common = {each.name: getattr(runner, each.name) for each in fields(Runner)}
+    # Each batch writes its own rows into these copies, and reads only those from the tables.
+    outputs = {name: new_matrix(*matrix.shape) for name, matrix in scored.outputs.items()}
+    for name, matrix in outputs.items():
+        matrix[:] = scored.outputs[name]
     total = sum(len(batch.images) for batch in batches)
     with open_cache(options.cache) as cache, track("Editing photos", total) as advance:
         for batch in batches:
@@ -100,8 +105,9 @@ def with_stress(
             pipeline = Pipeline([shown], chosen, fast_decode=options.fast_decode, cache=cache)
             found = gather(pipeline.stream(np.arange(len(chosen))), len(chosen), advance)
             for row in np.flatnonzero(found.digests != np.asarray(images.digests)[batch.images]):
-                raise InputError(f"{chosen.path(row)} changed during the audit.", "Run it again.")
-            outputs = {name: np.array(matrix) for name, matrix in scored.outputs.items()}
+                raise InputError(
+                    f"{chosen.path(int(row))} changed during the audit.", "Run it again."
+                )
             for name, matrix in outputs.items():
                 matrix[batch.images] = found.outputs[0][name]
             for name, table in subject.tables(replace(scored, outputs=outputs)).items():
