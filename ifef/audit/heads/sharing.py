@@ -51,12 +51,12 @@ def _groups_by(part: Rule | Exemption, column: NameIndex) -> bool:
 
 
 def check_paired(earlier: Tables, later: Tables | Collection[str]) -> None:
-    """Refuse an earlier audit that lacks one of the later one's tables, or counts it otherwise."""
+    """Refuse an earlier audit that has other tables than the later one, or counts one otherwise."""
 
     def kind(names: Collection[str]) -> str:
         return "a model with one output" if "" in names else listing(names, most=6)
 
-    if set(later) - set(earlier):
+    if set(later) != set(earlier):
         raise InputError(
             f"The earlier audit is of {kind(earlier)}, and this one of {kind(later)}.",
             "Audit both models with the same heads or labels.",

@@ -56,6 +56,8 @@ class Run:
     """How the recipe was settled, as a phrase: "given by --preprocess"."""
     class_source: str | None = None
     """How the class order was settled, as a phrase."""
+    first_index: int = 0
+    """The number of the first class, where a table gives its predictions as indices."""
     score_column: str | None = None
     """The column of a table's one binary score."""
     score_meaning: str | None = None

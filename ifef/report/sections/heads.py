@@ -49,7 +49,7 @@ def _table(report: Report) -> tuple[list[str], list[list[str]], str]:
         shown = tuple(sorted(shown, key=lambda own: _WORST_FIRST.index(own.verdict)))[:_MOST_LINES]
     figures = ["Has it", "Missed", "False alarms", "AUC"] if noun == "label" else ["Right"]
     more = f"report.html has {len(report.heads) - len(shown):,} more. " * (shown != report.heads)
-    rest = f"{more}The rest is of the {noun} {report.head and report.head.name}."
+    rest = f"{more}The other figures are of the {noun} {report.head and report.head.name}."
     return [noun.capitalize(), "Verdict", *figures, "Weakest"], list(map(_row, shown)), rest
 
 

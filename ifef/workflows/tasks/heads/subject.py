@@ -125,12 +125,11 @@ class SeveralHeads:
 def _without_own_column(images: Evidence, one: OpenHead) -> Evidence:
     """A head's own labels are its classes, which every group is crossed with already."""
     by = tuple(name for name in images.by if name not in one.hidden)
-    if by or not images.by:
-        return replace(images, by=by)
-    note = Remark(
-        f"Its groups are by {' and '.join(DEFAULT_BY)}.", "--by names only its own labels."
-    )
-    return replace(images, by=DEFAULT_BY, notes=(*images.notes, note))
+    if by == images.by:
+        return images
+    by = by or DEFAULT_BY
+    note = Remark(f"Its groups are by {' and '.join(by)}.", "Its own labels are its classes.")
+    return replace(images, by=by, notes=(*images.notes, note))
 
 
 def columns_called(names: Sequence[str], dataset: Dataset) -> tuple[str, ...]:
