@@ -9,7 +9,6 @@ import numpy as np
 from ifef.core.arrays import Floats, Ints, ranks_within
 from ifef.core.evidence.columns import Categorical
 from ifef.core.evidence.detections import Boxes, Objects
-from ifef.data.attributes.image_stats import BORDER
 from ifef.data.attributes.levels import cut_scores
 from ifef.data.images.decode import Photo
 from ifef.data.images.edits import mean_brightness
@@ -19,6 +18,7 @@ OBJECT_COLUMNS = (
     *("object_size", "truncation", "object_scale", "sides_at_border"),
     *("object_overlap", "object_brightness"),
 )
+_BORDER = 0.005
 _GRID = 64
 MOST_MEASURED = 300
 """Every photo has room for the objects of the fullest, up to this many."""
@@ -38,7 +38,7 @@ def object_columns(
     np.maximum.at(overlap, own[own != other], shares[own != other])
     numbers = {
         "object_scale": areas(corners),
-        "sides_at_border": (margins <= BORDER).sum(axis=1, dtype=np.float64),
+        "sides_at_border": (margins <= _BORDER).sum(axis=1, dtype=np.float64),
         "object_overlap": overlap,
         "object_brightness": brightness,
     }

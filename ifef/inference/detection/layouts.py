@@ -101,7 +101,7 @@ class Layout:
         table = self._table(raw, self.scores)
         if self.count:
             table = table[: int(np.nan_to_num(raw[self.count].flat[0]))]
-        rows, gain = np.arange(len(table)), np.float32(1)
+        rows, gain = np.arange(len(table)), np.ones(1, dtype=np.float32)
         if self.objectness:
             objectness = self._read(raw, self.objectness)[:, 0]
             rows = np.flatnonzero(~(objectness < SCORE_FLOOR))

@@ -40,7 +40,7 @@ class GuessedNames(Names):
     """A usual list, which only a trial speaks for."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class NamesByIds(Names):
     """Classes that go by ids of their own, and not by their places."""
 
@@ -84,7 +84,10 @@ class ClassMapping:
         pairs, ids = [], _ids(self.names)
         for code in dict.fromkeys(self.of_labels[self.of_labels >= 0].tolist()):
             name = self.classes[code]
-            own = ((at, self.names.names[at]) for at in np.flatnonzero(self.of_outputs == code))
+            own = (
+                (at, self.names.names[at])
+                for at in np.flatnonzero(self.of_outputs == code).tolist()
+            )
             numbers = (ids[at] if each == name else f"{ids[at]} {each}" for at, each in own)
             pairs.append(f"{name} = {' + '.join(numbers)}")
         return pairs
@@ -137,7 +140,7 @@ def by_ids(ids: Sequence[str], stated: Names | None, annotations: Annotations) -
         key: name for key, name in known.items() if key not in ids and (stated or name in never)
     }
     rest |= {name: name for name in never if name not in (*names, *rest.values())}
-    return NamesByIds((*names, *rest.values()), source, (*ids, *rest))
+    return NamesByIds((*names, *rest.values()), source, ids=(*ids, *rest))
 
 
 def map_classes(

@@ -132,8 +132,7 @@ def _lists(outputs: Outputs) -> Iterator[Layout]:
         for scores, labels in permutations(vectors, 2):
             misnamed = (
                 re.search("label|class", scores.tensor, re.I) and "score" not in scores.tensor
-            )
-            misnamed = misnamed or re.search("score|conf|indic", labels.tensor, re.I)
+            ) or re.search("score|conf|indic", labels.tensor, re.I)
             plausible = vectors[scores].dtype.kind == "f" and _within_one(vectors[scores])
             if plausible and not misnamed and labels.width == 1 and _whole(vectors[labels]):
                 layout = Layout(

@@ -52,7 +52,7 @@ def open_on_photos(request: Request, model: Model | None) -> DetectorOnPhotos:
     started, options = time.perf_counter(), request.options
     rule = _rule(options, least=SCORE_FLOOR if model else 0)
     # A segmenter is refused as such, whatever the data.
-    detector = model and _open_model(model, options)
+    detector = None if model is None else _open_model(model, options)
     request.takes("min_score", "iou", kind="a detector")
     unused: dict[str, object] = {"--feature-tensor": options.feature_tensor}
     unused |= {"--embeddings": options.embeddings or None, "--output": options.output}

@@ -90,7 +90,7 @@ def read_results(path: Path, annotations: Annotations) -> Results:
 
 def _places(photos: Sequence[Annotated]) -> dict[str, int]:
     """Return each photo's place by its id or else, as Ultralytics numbers them, by its name."""
-    places = {}
+    places: dict[str, int] = {}
     for at, photo in enumerate(photos):
         name = posixpath.basename(photo.file)
         stem = posixpath.splitext(name)[0]
