@@ -17,7 +17,8 @@ from ifef.data.limits import MAX_TEXT_BYTES, size_name
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 """In order of preference. Left to guess among all, the library garbles café in a short file."""
-_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF", b"{\\rtf", b"\x93NUMPY")
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_NOT_TEXT = (b"%PDF", b"{\\rtf", b"\x93NUMPY")
 _FENCED = re.compile(r"```\w*(\n.*)```\s*", re.DOTALL)
 """A block of code, as copied from a Markdown page."""
 _COMMENT = re.compile(r"^[ \t]*(//|# ).*", re.MULTILINE)
@@ -73,11 +74,16 @@ def decode_text(payload: bytes, *, source: object) -> tuple[str, str]:
 
     fitting = from_bytes(payload, cp_isolation=_ENCODINGS, threshold=math.inf)
     found = min(fitting, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if payload.startswith(_WORKBOOKS):
+        raise InputError(
+            f"{source} is not text, but an Excel workbook or an archive. ifef reads CSV.",
+            "Save it as CSV UTF-8.",
+        )
     if found is None or "\x00" in str(found) or payload.startswith(_NOT_TEXT):
         raise InputError(
             f"{source} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark, "
             "or it holds a NUL character.",
-            "Save it as UTF-8 text, and an Excel workbook as CSV UTF-8.",
+            "Save it as UTF-8 text.",
         )
     # Files that were joined keep their marks, and DOS tools end a file with Ctrl-Z.
     text = str(found).replace("\ufeff", "").removesuffix("\x1a")

@@ -134,8 +134,13 @@ def detection_layout(location: str, found: Listing) -> tuple[str, str] | None:
     others = [
         file.lower() for file in found.files if suffix(file) in ("json", "xml", "txt", "names")
     ]
+    # LabelImg saves YOLO's text files beside the photos, with a list of the classes.
+    texts = {file.removesuffix(".txt") for file in others}
+    listed = any(file.rpartition("/")[2] == "classes.txt" for file in others)
+    images = filter(has_image_suffix, found.files if listed else ())
+    beside = any(file.lower().rpartition(".")[0] in texts for file in images)
     for kind, (marks, remedy) in _DETECTION.items():
-        if any(map(re.compile(marks).fullmatch, others)):
+        if any(map(re.compile(marks).fullmatch, others)) or (beside and kind == "YOLO"):
             return kind, f"{remedy.format(location)} To audit a detector, give it to --model."
     return None
 

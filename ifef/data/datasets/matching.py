@@ -49,7 +49,7 @@ def ambiguous_name(place: str, name: str, files: Sequence[str]) -> InputError:
     """Return the error for a name that fits several files."""
     return InputError(
         f"{place} names {name!r}, which could be {listing(files, most=3)}.",
-        "Give more of each path, or name the one folder that is meant with --data.",
+        "Remove any copies, give more of each path, or give --data the one folder that is meant.",
     )
 
 
@@ -120,6 +120,8 @@ class FileIndex:
         whole, endings = self._loosely
         if rows := whole.get(_key(name)):
             return _Fit.WITHIN, rows
+        if name.isdecimal() and (rows := endings.get(name) or endings.get(f"/{name}")):
+            return _Fit.WITHIN, rows
         parts = _name_key(name).split("/")
         for last in dict.fromkeys([parts[-1], _UPLOAD_HASH.sub("", parts[-1])]):
             for start in range(len(parts)):
@@ -153,7 +155,7 @@ class FileIndex:
             stems.setdefault(stem, []).append(row)
             # A spreadsheet drops the zeros that start a number.
             if (number := stem.rpartition("/")[2]).isdecimal() and number[0] == "0" != number:
-                unpadded.setdefault(number.lstrip("0") or "0", []).append(row)
+                unpadded.setdefault(f"/{number.lstrip('0') or '0'}", []).append(row)
             for rest in {key, stem}:
                 while rest := rest.partition("/")[2]:
                     endings.setdefault(rest, []).append(row)

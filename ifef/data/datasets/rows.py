@@ -1,6 +1,7 @@
 """Choosing a table's rows: by ``--where``, and by a column that marks the splits."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -74,7 +75,9 @@ def splits_of(name: str, levels: Sequence[str]) -> dict[str, list[str]]:
             if {numbers[0], numbers[2]} <= set(known) <= set(numbers):
                 return {x: [known[n]] for x, n in zip(SPLITS, numbers, strict=True) if n in known}
     elif not _MAYBE_SPLIT.fullmatch(heading):
-        return {}
+        meant = {split_named(level) for level in levels if level != MISSING}
+        if None in meant or not meant > {"train"}:
+            return {}
     found = {split: [x for x in levels if split_named(x) == split] for split in SPLITS}
     return {split: named for split, named in found.items() if named}
 
@@ -110,6 +113,7 @@ def looks_like_split(name: str, levels: Sequence[str]) -> bool:
         or (_FLAG.fullmatch(heading) and ((numbers and len(spelt) < 4) or spelt <= _YES_OR_NO))
         or (_MAYBE_SPLIT.fullmatch(heading) and (words or numbers or spelt & _ABBREVIATIONS))
         or ("train" in words and len(words) > 1)
+        or ("training" in spelt and heading.startswith(("column_", "ml_use")))
     )
 
 
@@ -130,7 +134,8 @@ def split_doubts(
                 f"The column {name!r} of {source} looks like a split "
                 f"({listing(present, most=5)}), so some of these images may be training images."
             )
-            remedy = f"Choose the rows with --where {name}=VALUE. Repeat it for each value to keep."
+            flag = f"--where {shlex.quote(f'{name}=VALUE')}"
+            remedy = f"Choose the rows with {flag}. Repeat it for each value to keep."
             doubts.append(Remark(lead, remedy))
     return doubts
 

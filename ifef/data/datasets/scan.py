@@ -15,6 +15,7 @@ from ifef.data.datasets.dataset import Members, Split
 from ifef.data.datasets.layout import (
     class_folders,
     decode_filename,
+    detection_layout,
     has_image_suffix,
     is_image,
     may_be_image,
@@ -136,6 +137,8 @@ class FolderScan:
             first = next((f" The first loss: {x}, {why}." for x, why in self.problems.items()), "")
             raise InputError(f"There are no images in {self.location}.{first}", WAYS_TO_LABEL)
         self.folder_labels, self.empty_classes = class_folders(self.images, self.found)
+        if self.folder_labels and (layout := detection_layout(self.location, self.found)):
+            self.hints.append(f"It has {layout[0]} annotations, so its folders may be no classes.")
         first, *inner = self.images[0].split("/")
         if not self.folder_labels and len(inner) > 1:
             self.hints.append(f"If the classes are in {first}/, name {self.location}/{first}.")

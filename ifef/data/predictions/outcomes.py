@@ -20,7 +20,6 @@ from ifef.data.predictions.classes import (
     as_number,
     find_classes,
     first_number,
-    in_usual_order,
     is_conventional_pair,
     match_classes,
     reconcile,
@@ -43,6 +42,8 @@ class Outcomes:
     """The columns that these came from, which are therefore not attributes."""
     score: tuple[str, str] | tuple[None, None] = (None, None)
     """The column of a binary score, and whose probability it is."""
+    first_index: int = 0
+    """The number of the first class, where the predictions are indices."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -117,7 +118,7 @@ def read_outcomes(
             "--classes.",
         )
 
-    listed = classes or list_order or _classes_of(scores, labels, predictions)
+    listed = classes or list_order or scoring.classes_of(scores, labels, predictions)
     origin = "--classes" if classes else "its probability columns"
     outcomes = _encode(labels, predictions, listed, origin, notes)
     outcomes.columns, outcomes.warnings = [label, said, score, lists], warnings
@@ -148,41 +149,6 @@ def read_outcomes(
     return outcomes
 
 
-def _classes_of(
-    scores: scoring.ClassScores | None, labels: ClassColumn, predictions: ClassColumn | None
-) -> tuple[str, ...] | None:
-    """Return the classes in the order of the scores, spelt as the labels spell them."""
-    if scores is None:
-        return None
-    written = labels.names()
-    indexed = all(as_number(name).isdecimal() for name in written)
-    if scores.classes is not None and (indexed or not all(map(str.isdecimal, scores.classes))):
-        index = ClassIndex(scores.classes)
-        spelling = {index.find(name): name for name in reversed(written)}
-        names = tuple(spelling.get(n, name) for n, name in enumerate(scores.classes))
-        # Which of two classes is the positive one must not hang on the order of the columns.
-        usual = in_usual_order(names)
-        by_name = not indexed or all(map(str.isdecimal, names)) or is_conventional_pair(usual)
-        return usual if len(names) == 2 and by_name else names
-    if indexed:
-        count = scores.values.shape[1]
-        first = first_number(map(as_number, written), count) or 0
-        return tuple(map(str, range(first, first + count)))
-    found, codes = find_classes(labels, predictions)
-    if predictions and len(found) == scores.values.shape[1]:
-        said = predictions.encode(codes)
-        # Sorted order is the usual one, and the predictions can confirm it.
-        if len(np.unique(said)) >= len(found) - 1 and np.array_equal(
-            said, predicted_classes(scores.values)
-        ):
-            return found
-    raise InputError(
-        f"{labels.table.source} does not say which class each score in "
-        f"{listing(scores.columns, most=3)} belongs to.",
-        "Name them in order with --classes.",
-    )
-
-
 def _encode(
     labels: ClassColumn,
     predictions: ClassColumn | None,
@@ -190,6 +156,7 @@ def _encode(
     origin: str,
     notes: list[str],
 ) -> Outcomes:
+    first_index = 0
     if classes is None:
         classes, codes = find_classes(labels, predictions)
         y_true, y_pred = labels.encode(codes), predictions.encode(codes) if predictions else None
@@ -200,13 +167,15 @@ def _encode(
             match_classes, classes=classes, first=first or 0, origin=origin, notes=notes
         )
         y_true = labels.encode(match(labels))
-        y_pred = predictions.encode(match(predictions)) if predictions else None
+        codes = match(predictions) if predictions else {}
+        y_pred = predictions.encode(codes) if predictions else None
+        first_index = int(any(as_number(x) == str(n + 1) != classes[n] for x, n in codes.items()))
     if (y_true == ABSENT).all():
         raise InputError(
             f"{labels.table.source} has no row with a label in the column {labels.name!r}.",
             "An audit needs the true class of each row.",
         )
-    return Outcomes(tuple(classes), y_true, y_pred, notes=notes)
+    return Outcomes(tuple(classes), y_true, y_pred, first_index=first_index, notes=notes)
 
 
 def _add_class_scores(outcomes: Outcomes, values: Floats) -> None:

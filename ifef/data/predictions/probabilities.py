@@ -9,8 +9,17 @@ import numpy as np
 
 from ifef.core.arrays import Floats, Ints
 from ifef.core.errors import InputError
+from ifef.core.evidence.predictions import predicted_classes
 from ifef.core.formatting import listing
-from ifef.data.predictions.classes import ClassIndex, as_number
+from ifef.data.predictions.classes import (
+    ClassColumn,
+    ClassIndex,
+    as_number,
+    find_classes,
+    first_number,
+    in_usual_order,
+    is_conventional_pair,
+)
 from ifef.data.tables import Table
 
 _CLASS_COLUMN = re.compile(r"(?:p|prob|proba)(?:[_ -]\s*(.+)|\((.+)\))", re.IGNORECASE)
@@ -107,6 +116,41 @@ def read_class_scores(table: Table, named: dict[str, str], known: Sequence[str])
         if _sums_to(fewer, 1):
             values, names = fewer, sure
     return ClassScores(values, tuple(named[name] for name in names), tuple(names))
+
+
+def classes_of(
+    scores: ClassScores | None, labels: ClassColumn, predictions: ClassColumn | None
+) -> tuple[str, ...] | None:
+    """Return the classes in the order of the scores, spelt as the labels spell them."""
+    if scores is None:
+        return None
+    written = labels.names()
+    indexed = all(as_number(name).isdecimal() for name in written)
+    if scores.classes is not None and (indexed or not all(map(str.isdecimal, scores.classes))):
+        index = ClassIndex(scores.classes)
+        spelling = {index.find(name): name for name in reversed(written)}
+        names = tuple(spelling.get(n, name) for n, name in enumerate(scores.classes))
+        # Which of two classes is the positive one must not hang on the order of the columns.
+        usual = in_usual_order(names)
+        by_name = not indexed or all(map(str.isdecimal, names)) or is_conventional_pair(usual)
+        return usual if len(names) == 2 and by_name else names
+    if indexed:
+        count = scores.values.shape[1]
+        first = first_number(map(as_number, written), count) or 0
+        return tuple(map(str, range(first, first + count)))
+    found, codes = find_classes(labels, predictions)
+    if predictions and len(found) == scores.values.shape[1]:
+        said = predictions.encode(codes)
+        # Sorted order is the usual one, and the predictions can confirm it.
+        if len(np.unique(said)) >= len(found) - 1 and np.array_equal(
+            said, predicted_classes(scores.values)
+        ):
+            return found
+    raise InputError(
+        f"{labels.table.source} does not say which class each score in "
+        f"{listing(scores.columns, most=3)} belongs to.",
+        "Name them in order with --classes.",
+    )
 
 
 def in_class_order(scores: ClassScores, classes: Sequence[str], source: str) -> Floats:

@@ -133,6 +133,7 @@ def read_predictions(
             data=None if table.source == IN_MEMORY else table.source,
             score_column=outcomes.score[0],
             score_meaning=outcomes.score[1],
+            first_index=outcomes.first_index,
         ),
         skipped=(*table.skipped, *_unlabelled(whole, ~labelled, file, predictions, by)),
         notes=(*table.notes, *outcomes.notes),

@@ -178,6 +178,35 @@ SHAPES = {
         {},
         {"1.jpg": "cat", "2.jpg": "dog"},
     ),
+    "GTSRB as Kaggle has it": (
+        "Meta/0.png Meta/1.png Test/00000.png Test/00001.png Train/0/a.png",
+        {
+            "Meta.csv": "Path,ClassId / Meta/0.png,0 / Meta/1.png,1",
+            "Test.csv": "ClassId,Path / 1,Test/00000.png / 0,Test/00001.png",
+        },
+        {},
+        {"00000.png": "1", "00001.png": "0"},
+    ),
+    "a JSON map": ("a.jpg b.jpg", {"labels.json": '{"a.jpg": "cat", "b.jpg": "dog"}'}, {}, AB),
+    "JSON pairs": ("a.jpg b.jpg", {"d.json": '{"labels": [["a", "cat"], ["b", "dog"]]}'}, {}, AB),
+    "FiftyOne": (
+        "data/a.jpg data/b.jpg",
+        {"labels.json": '{"classes": ["dog", "cat"], / "labels": {"a": 1, "b": 0}}'},
+        {},
+        {"data/a.jpg": "cat", "data/b.jpg": "dog"},
+    ),
+    "Vertex AI": (
+        "a.jpg b.jpg c.jpg",
+        {"e.csv": "TRAIN,gs://x/c.jpg,cat / TEST,gs://x/a.jpg,cat / TEST,gs://x/b.jpg,dog"},
+        {},
+        AB,
+    ),
+    "y is a place": (
+        "cat/a.jpg dog/b.jpg dog/c.jpg",
+        {"metadata.csv": "file,y / cat/a.jpg,10 / dog/b.jpg,20 / dog/c.jpg,30"},
+        {},
+        {"cat/a.jpg": "cat", "dog/b.jpg": "dog", "dog/c.jpg": "dog"},
+    ),
     "splits inside classes": (
         "cat/train/a.jpg cat/test/b.jpg dog/train/c.jpg dog/test/d.jpg",
         {},
@@ -279,6 +308,7 @@ def test_where_no_one_reading_fits_the_error_names_the_table_and_the_flag(
         ("COCO", "test/a.jpg train/b.jpg", "test/_annotations.coco.json"),
         ("VOC", "JPEGImages/a.jpg SegmentationClass/a.png", "Annotations/a.xml"),
         ("VOC", "VOC2007/JPEGImages/a.jpg VOC2012/JPEGImages/a.jpg", "VOC2007/Annotations/a.xml"),
+        ("VOC", "JPEGImages/a.jpg JPEGImages/b.jpg", "Annotations/a.xml"),
         ("YOLO", "images/train/a.jpg images/val/b.jpg", "labels/val/b.txt"),
         ("YOLO", "valid/images/a.jpg train/images/b.jpg", "valid/labels/a.txt"),
     ],

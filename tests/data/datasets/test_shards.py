@@ -235,3 +235,13 @@ def test_an_audit_of_shards_gives_the_folders_figures(tmp_path, scenes, demo_mod
     folder, packed = audit(scenes), audit(tmp_path / "shards")
 
     assert (packed["cells"], packed["findings"]) == (folder["cells"], folder["findings"])
+
+
+@pytest.mark.parametrize("outer", ["", "photos/"])
+def test_an_archive_of_split_folders_gives_its_classes(tmp_path, outer):
+    names = [f"{outer}{split}/{label}/1.jpg" for split in ("train", "test") for label in "ab"]
+    write_tar(tmp_path / "all.tar", [(name, name.encode(), {}) for name in names])
+
+    dataset = open_dataset(tmp_path / "all.tar")
+
+    assert (dataset.files.tolist(), dataset.labels.values().tolist()) == (names[2:], ["a", "b"])

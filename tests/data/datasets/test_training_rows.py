@@ -140,3 +140,26 @@ def test_a_class_called_train_is_no_split(tmp_path):
     dataset = opened(tmp_path, "a.jpg b.jpg", {"t.csv": "file,bus,train / a,1,0 / b,0,1"})
 
     assert (labelled(dataset), dataset.doubts) == ({"a.jpg": "bus", "b.jpg": "train"}, ())
+
+
+def test_lists_of_splits_choose_among_the_rows_of_a_named_table(tmp_path):
+    tables = {
+        "all.csv": LABELS,
+        "test_list.txt": "b.jpg / d.jpg",
+        "train_val_list.txt": "a.jpg / c.jpg",
+    }
+
+    dataset = opened(tmp_path, FLAT, tables, labels="all.csv")
+
+    assert labelled(dataset) == {"b.jpg": "cat", "d.jpg": "dog"}
+
+
+def test_the_training_labels_never_pass_for_those_of_their_namesakes(tmp_path):
+    images = "train/1.jpg train/2.jpg train/3.jpg test/1.jpg test/2.jpg"
+
+    found = opened(tmp_path, images, {"labels.csv": "id,label / 1,a / 2,b / 3,a"})
+    (tmp_path / "labels.csv").rename(tmp_path / "train.csv")
+    named = open_dataset(tmp_path / "test", DataSpec(labels=tmp_path / "train.csv"))
+
+    assert (found.split.name, len(found), len(found.doubts)) == ("train", 3, 1)
+    assert "is named for the train split" in named.doubts[0]

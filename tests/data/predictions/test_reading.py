@@ -299,3 +299,10 @@ def test_compas_gives_propublicas_error_rates(real_data, race, rates):
 )
 def test_numbers_may_start_at_one_or_at_minus_one(table, classes, correct):
     assert read_predictions(table, by=(), classes=classes).predictions.correct.tolist() == correct
+
+
+@pytest.mark.parametrize(("said", "first"), [([1, 1], 1), ([0, 1], 0), (["a", "b"], 0)])
+def test_where_the_predictions_indices_start_is_recorded(said, first):
+    table = {"label": [1, 2], "prediction": said}
+
+    assert read_predictions(table, by=(), classes="a,b").run.first_index == first

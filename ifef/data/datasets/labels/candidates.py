@@ -14,7 +14,9 @@ from ifef.data.datasets.layout import (
 )
 from ifef.data.datasets.locations import Listing, folder_name, join, list_folder
 
-_TABLE = re.compile(r".*\.(csv|tsv|jsonl|parquet|xlsx?|txt|json)(\.gz)?", re.IGNORECASE)
+_TABLE = re.compile(
+    r".*\.(csv|tsv|jsonl|parquet|xlsx?|ods|txt|json|ndjson|manifest|lst)(\.gz)?", re.IGNORECASE
+)
 _PROSE = re.compile(
     r"(readme|licen[cs]e|notice|citation|attribution|prepare\.json).*", re.IGNORECASE
 )
@@ -56,6 +58,8 @@ def table_files(location: str, root: str, found: Listing, *, top_only: bool) -> 
     for path in sorted(places, key=lambda path: path.count("/")):
         name, loose = folder_name(path), suffix(path) in ("txt", "json")
         telling = "metadata" in name.lower() or listed_split(path) or is_partition(path)
+        if "imagesets/" in path.lower():
+            continue  # VOC's lists say which objects a photo has.
         if is_metadata(path):
             metadata.append(path)
         elif top_only and (loose or "/" in path.removeprefix("../")) and not telling:

@@ -21,6 +21,7 @@ _POSSIBLE = ("labels", "target", "category", "class_name", "classname", "diagnos
 """Headings that are taken for the label only where nothing else gives one."""
 LABEL_HEADINGS = (*LABEL_COLUMNS, *_USUAL, *_POSSIBLE)
 _ON, _OFF = {"1", "1.0", "true"}, {"0", "0.0", "-1", "-1.0", "false"}
+_WHOLE = re.compile(r"-?[0-9]+(\.0+)?")
 _LIST = re.compile(r"""\[.*['"\d],\s*['"\d].*\]""")
 
 
@@ -71,11 +72,13 @@ def _chosen(table: Table, column: str) -> Labels:
 
 def _by_heading(table: Table, folders: Texts | None) -> Labels | None:
     name = table.find(*LABEL_COLUMNS)
-    return None if name is None else Labels(_cells(table, name), (name,))
+    both = all(map(table.find, LABEL_COLUMNS))
+    note = f"The labels are the column {name!r}." if both else ""
+    return None if name is None else Labels(_cells(table, name), (name,), note)
 
 
 def _by_other_heading(table: Table, folders: Texts | None) -> Labels | None:
-    usual = [name for name in _USUAL if name != "y" or not table.find("x")]
+    usual = [name for name in _USUAL if name != "y" or not _y_is_a_place(table, folders)]
     names = list(dict.fromkeys(filter(None, map(table.find, usual))))
     if folders is None:
         names = names or list(dict.fromkeys(filter(None, map(table.find, _POSSIBLE))))
@@ -85,6 +88,13 @@ def _by_other_heading(table: Table, folders: Texts | None) -> Labels | None:
     if not all(are_alike(each, cells[0]) for each in cells):
         raise _two_readings(table, names)
     return Labels(cells[0], tuple(names), f"The labels are the column {names[0]!r}.", guessed=True)
+
+
+def _y_is_a_place(table: Table, folders: Texts | None) -> bool:
+    """Whether y lies beside x, or has more values than there are class folders."""
+    if table.find("x") or not (name := table.find("y")) or not table.is_plain(name):
+        return True
+    return folders is not None and len(set(table.texts(name)) - {""}) > max(2, len(set(folders)))
 
 
 def _one_column_a_class(table: Table, folders: Texts | None) -> Labels | None:
@@ -207,9 +217,9 @@ def tidy_labels(written: Texts, folders: Collection[str]) -> tuple[Texts, Bools,
     classes = sorted(folders)
     index, spelling = NameIndex(classes), one_spelling(common)
     # A data frame writes whole numbers as 1.0 once a column has a gap.
-    whole = all(label.removesuffix(".0").removeprefix("-").isdecimal() for label in common)
+    whole = all(map(_WHOLE.fullmatch, common))
     for label in common:
-        plain = label.removesuffix(".0") if whole else spelling[label]
+        plain = label.partition(".")[0] if whole else spelling[label]
         position = index.find(plain if whole else label)
         spelling[label] = plain if position is None else classes[position]
     labels = np.array([spelling.get(label, "") for label in written], dtype=object)

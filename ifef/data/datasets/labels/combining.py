@@ -1,7 +1,7 @@
 """Making one table of several: metadata at any depth, further columns, and lists of splits."""
 
 import posixpath
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,13 +10,15 @@ from ifef.core.errors import InputError
 from ifef.core.evidence.data_spec import DataSpec
 from ifef.core.formatting import listing
 from ifef.core.remarks import Remark
-from ifef.data.datasets.labels.candidates import is_metadata
+from ifef.data.datasets.labels.candidates import is_metadata, listed_split
 from ifef.data.datasets.labels.regions import mask_column
 from ifef.data.datasets.labels.stacking import beside, spread, stack
 from ifef.data.datasets.labels.table import LabelTable, read_label_table
+from ifef.data.datasets.layout import SPLITS
 from ifef.data.datasets.locations import folder_name
 from ifef.data.datasets.matching import FileIndex
 from ifef.data.datasets.scan import FolderScan
+from ifef.data.tables import as_table
 
 
 def read_metadata(
@@ -77,6 +79,21 @@ def with_columns(
     scan.notes.append(f"Read {listing(names)} from {table.source}.")
     columns = spread(replace(table, arrow=table.arrow.select(names)), np.array(rows))
     return replace(chosen, table=beside(chosen.table, columns))
+
+
+def with_lists(scan: FolderScan, chosen: LabelTable, lists: Mapping[str, LabelTable]) -> LabelTable:
+    """Add the column ``split`` from a list for each split. An image in two is a training image."""
+    split_of = {
+        rows[0]: split
+        for split in reversed(SPLITS)
+        for path, listed in lists.items()
+        if listed_split(path) == split
+        for rows in listed.found
+        if rows
+    }
+    scan.notes.append(f"Read the splits from {listing(lists)}.")
+    column = [split_of.get(rows[0], "") if rows else "" for rows in chosen.found]
+    return replace(chosen, table=beside(chosen.table, as_table({"split": column})))
 
 
 def with_partition(

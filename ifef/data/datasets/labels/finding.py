@@ -9,12 +9,17 @@ from ifef.core.formatting import counted, listing
 from ifef.core.remarks import Remark
 from ifef.data.datasets.labels.candidates import is_metadata, is_partition, listed_split
 from ifef.data.datasets.labels.columns import LABEL_HEADINGS, has_labels
-from ifef.data.datasets.labels.combining import read_metadata, with_columns, with_partition
+from ifef.data.datasets.labels.combining import (
+    read_metadata,
+    with_columns,
+    with_lists,
+    with_partition,
+)
 from ifef.data.datasets.labels.regions import read_boxes
 from ifef.data.datasets.labels.table import LabelTable, read_label_table
 from ifef.data.datasets.layout import split_named
 from ifef.data.datasets.locations import absolute, folder_name
-from ifef.data.datasets.matching import FileIndex
+from ifef.data.datasets.matching import FileIndex, split_in
 from ifef.data.datasets.scan import FolderScan, NoLabelsError
 from ifef.data.names import normalise_name
 
@@ -67,13 +72,20 @@ class _Search:
         known = named or self.metadata
         covers = named or (known and known.named == len(scan.images))
         complete = known and covers and (scan.has_classes or self._gives_labels(known))
+        is_cut = named and (listed_split(named.table.source) or named.table.find("split"))
+        open_split = scan.wanted and not (is_cut or scan.own_split)
         for path in self.unused:
-            may_split = listed_split(path) and scan.wanted and not (named or scan.own_split)
+            may_split = listed_split(path) and open_split
             if not complete or may_split or "metadata" in folder_name(path).lower():
                 self._try(path)
-        if named:
-            return named
         lists = [x for x in self.readings if listed_split(x) and not scan.own_split]
+        if named and lists and open_split:
+            for path in lists:
+                del self.unused[path]
+            return with_lists(scan, named, {path: self.readings.pop(path) for path in lists})
+        if named:
+            self._check_split(named)
+            return named
         taken = self._choose(lists if self.metadata else list(self.readings))
         if taken is None:
             return self.metadata
@@ -118,6 +130,15 @@ class _Search:
             scan.doubts.append(Remark(lead, "Give --labels a table of the held-out images."))
         elif likely := list(filter(self._may_matter, others)):
             scan.warnings.append(Remark(self._told(likely), remedy))
+
+    def _check_split(self, named: LabelTable) -> None:
+        """Doubt one split's table in another's folder, unless its paths say where they lie."""
+        source, own = named.table.source, self.scan.own_split
+        is_bare = not any(map(split_in, named.paths[:100]))
+        if own in ("val", "test") and listed_split(source) == "train" and is_bare:
+            lead = f"{source} is named for the train split, but {self.scan.location} is not."
+            remedy = "Give --labels that folder's own table. If this is it, rename it."
+            self.scan.doubts.append(Remark(lead, remedy))
 
     def _may_matter(self, path: str) -> bool:
         error = self.failures.get(path)
@@ -188,6 +209,7 @@ class _Search:
             taken = scan.choose(places)
             fitting = [path for path in fitting if listed_split(path) == taken] or fitting
         fitting = [path for path in fitting if self._gives_labels(readings[path])] or fitting
+        fitting = [x for x in fitting if scan.own_split == (listed_split(x) or "")] or fitting
         if len(fitting) < 2:
             return fitting[0] if fitting else None
         chose_split = scan.split and scan.split.place in places.values()

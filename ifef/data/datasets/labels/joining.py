@@ -12,6 +12,7 @@ from ifef.core.formatting import counted, listing
 from ifef.core.remarks import Remark
 from ifef.data.attributes.measure import attribute_names
 from ifef.data.datasets.assembling import Rows
+from ifef.data.datasets.labels.candidates import listed_split
 from ifef.data.datasets.labels.cells import read_label_columns
 from ifef.data.datasets.labels.choosing import Joined, chosen_rows, once_each
 from ifef.data.datasets.labels.columns import (
@@ -36,7 +37,8 @@ from ifef.data.datasets.labels.table import LabelTable
 from ifef.data.datasets.layout import class_folder, find_splits
 from ifef.data.datasets.locations import folder_name, list_folder
 from ifef.data.datasets.matching import FileIndex, split_in
-from ifef.data.datasets.scan import FolderScan
+from ifef.data.datasets.rows import split_columns
+from ifef.data.datasets.scan import FolderScan, NoLabelsError
 from ifef.data.names import match_spelling, normalise_name
 from ifef.data.tables import Table, as_table, spelling_warnings
 
@@ -149,7 +151,15 @@ def _of_other_splits(scan: FolderScan, source: LabelTable, absent: Bools) -> Boo
             rows = rows[[splits[row] is None for row in rows]]
             if len(rows) and folder_name(folder) != folder_name(scan.location):
                 index = FileIndex(folder, list_folder(folder, deep=True).files)
-                others[rows] = list(map(bool, index.match([source.paths[row] for row in rows])))
+                there = np.array(list(map(bool, index.match(source.paths))))
+                others[rows] = there[rows]
+                is_marked = any(splits) or split_columns(source.table)
+                if there.all() and not is_marked and not listed_split(source.table.source):
+                    raise NoLabelsError(
+                        f"The names in {source.table.source} fit {folder} better than "
+                        f"{scan.location}.",
+                        "Start each path with its split's folder.",
+                    )
     return others
 
 

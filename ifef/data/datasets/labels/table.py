@@ -9,6 +9,7 @@ from ifef.core.evidence.data_spec import DataSpec
 from ifef.core.formatting import listing
 from ifef.data.datasets.labels.candidates import is_metadata
 from ifef.data.datasets.labels.columns import LABEL_COLUMNS
+from ifef.data.datasets.labels.json_maps import json_columns
 from ifef.data.datasets.labels.regions import mask_column
 from ifef.data.datasets.layout import suffix
 from ifef.data.datasets.locations import file_size, is_url, read_range
@@ -16,9 +17,9 @@ from ifef.data.datasets.matching import FileIndex
 from ifef.data.datasets.scan import FolderScan, NoLabelsError
 from ifef.data.limits import MAX_TABLE_BYTES, size_name
 from ifef.data.names import normalise_name
-from ifef.data.tables import Table, parse_table, read_table
+from ifef.data.tables import Table, as_table, parse_table
 from ifef.data.tables.table import MAX_ATTRIBUTES
-from ifef.data.text import gunzip
+from ifef.data.text import gunzip, read_payload
 
 FILE_COLUMNS = ("file_name", "filename", "file", "file_path", "filepath", "path", "image")
 _PROBED_ROWS = 3000
@@ -87,10 +88,13 @@ def read_table_at(place: str, *, headings: bool = True) -> Table:
     """Read a label table from a path or a URL."""
     expect = (*FILE_COLUMNS, *LABEL_COLUMNS)
     if not is_url(place):
-        return read_table(place, expect=expect, headings=headings)
-    if (size := file_size(place)) > MAX_TABLE_BYTES:
+        payload = read_payload(place, limit=MAX_TABLE_BYTES)
+    elif (size := file_size(place)) > MAX_TABLE_BYTES:
         raise InputError(f"{place} is larger than {size_name(MAX_TABLE_BYTES)}.", "Take a sample.")
-    payload = gunzip(read_range(place, 0, size), source=place, limit=MAX_TABLE_BYTES)
+    else:
+        payload = gunzip(read_range(place, 0, size), source=place, limit=MAX_TABLE_BYTES)
+    if suffix(place) == "json" and (columns := json_columns(payload, place)):
+        return replace(as_table(columns), source=place)
     return parse_table(payload, source=place, expect=expect, headings=headings)
 
 

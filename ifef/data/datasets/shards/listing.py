@@ -14,7 +14,13 @@ from ifef.core.parallel import in_threads
 from ifef.core.remarks import Remark
 from ifef.data.datasets.dataset import Members
 from ifef.data.datasets.labels.stacking import spread, stack
-from ifef.data.datasets.layout import class_folders, has_image_suffix, shard_suffix, split_in_name
+from ifef.data.datasets.layout import (
+    class_folders,
+    has_image_suffix,
+    shard_suffix,
+    split_in_name,
+    split_named,
+)
 from ifef.data.datasets.locations import Listing, folder_name, is_url
 from ifef.data.datasets.scan import FolderScan
 from ifef.data.datasets.shards.parquet import index_parquet
@@ -73,6 +79,8 @@ def _of_one_split(scan: FolderScan, files: list[str]) -> list[str]:
         split: f"the {split} shards of {scan.location}" for split in filter(None, splits.values())
     }
     if places and (taken := scan.choose(places)):
+        if unmarked := [file for file in files if not splits[file]]:
+            scan.notes.append(f"Not read as shards of that split: {listing(unmarked, most=3)}.")
         files = [file for file in files if splits[file] == taken]
     subsets = sorted({posixpath.dirname(file) for file in files if _NUMBERED.match(file)})
     if len(subsets) > 1 and scan.wanted:
@@ -139,8 +147,22 @@ def _gather(scan: FolderScan, indexes: dict[str, ShardIndex]) -> None:
         table = stack(tables, f"the shards of {scan.location}")
         scan.packed_columns = spread(table, np.where(has_row, has_row.cumsum() - 1, -1))
         scan.class_orders = parts[0].class_orders
-    folders, _ = class_folders(names, Listing())
+    inner = _from_class_folders(names)
+    folders, _ = class_folders(inner, Listing())
     scan.folder_labels = {
-        x: folders[y] for x, y in zip(scan.images, names, strict=True) if y in folders
+        x: folders[y] for x, y in zip(scan.images, inner, strict=True) if y in folders
     }
     scan.notes.append(f"Read {counted(len(names), 'image')} from {counted(len(parts), 'shard')}.")
+
+
+def _from_class_folders(names: list[str]) -> list[str]:
+    """Drop the outer folders of an archive: those that all names share, and those of splits."""
+    if names[0].count("/") < 2:
+        return names
+    paths = [name.split("/") for name in names]
+    while all(len(path) > 2 for path in paths):
+        outer = {path[0] for path in paths}
+        if len(outer) > 1 and not all(map(split_named, outer)):
+            break
+        paths = [path[1:] for path in paths]
+    return list(map("/".join, paths))
