@@ -1,7 +1,7 @@
 """Deployment builds beside the model that they were made from, and which of them to ship."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,15 +10,14 @@ from ifef.audit.cells.counts import FEW_IMAGES
 from ifef.audit.cells.gaps import GAPS, Gap
 from ifef.audit.cells.groups import cell_name
 from ifef.audit.compare.comparison import Comparison, compare_paired
-from ifef.audit.compare.paired import Paired
 from ifef.audit.explanations.result import UNDEFINED
-from ifef.audit.gate.metrics import MetricInputs
 from ifef.audit.gate.policy import Policy
-from ifef.audit.gate.verdict import Decision, Verdict, judge
+from ifef.audit.gate.verdict import Decision, Verdict
+from ifef.audit.heads.changes import judge_changes
 from ifef.audit.report import Samples
 from ifef.core.arrays import Floats
 from ifef.core.estimates import Estimate, defined
-from ifef.core.evidence.evidence import Evidence, Run
+from ifef.core.evidence.evidence import Evidence, Run, Tables, as_tables
 from ifef.core.evidence.predictions import NO_PREDICTION
 from ifef.core.formatting import counted, listing
 from ifef.stats.design_effect import Clustering
@@ -108,19 +107,22 @@ class Deployment:
     warnings: tuple[str, ...]
 
 
-def assess(build: Build, evidence: Evidence, reference: Evidence, policy: Policy) -> Variant:
+def assess(
+    build: Build, tables: Evidence | Tables, references: Evidence | Tables, policy: Policy
+) -> Variant:
     """Compare a build with the reference, whose rows it must hold in the same order."""
-    evidence, reference = policy.at_threshold(evidence), policy.at_threshold(reference)
-    paired = Paired.of(reference, evidence)
-    facts = MetricInputs(evidence, paired.counts, paired)
-    decision = judge(facts, policy, plan=False).decision
-    comparison = compare_paired(paired, reference, evidence)
+    judged = judge_changes(as_tables(references), as_tables(tables), policy)
+    evidence, reference, paired = judged.after, judged.before, judged.paired
+    counts, decision = paired.counts, judged.decision
+    comparison = replace(compare_paired(paired, reference, evidence), head=judged.head)
     filled = (cell for cell in comparison.cells if cell.n)
     worst = min(filled, key=lambda cell: (cell.n < FEW_IMAGES, cell.after.value or 0.0))
     old, new = reference.predictions, evidence.predictions
-    lost = np.bincount(facts.counts.index[new.y_pred == NO_PREDICTION])
+    boxes = evidence.detections
+    unscored = boxes.unscored[boxes.counted.photos] if boxes else new.y_pred == NO_PREDICTION
+    lost = np.bincount(counts.index[unscored])
     same = (old.y_pred == new.y_pred).astype(np.float64)
-    effect = Clustering.fit(facts.counts.clustering.clusters, same, facts.counts.index).overall()
+    effect = Clustering.fit(counts.clustering.clusters, same, counts.index).overall()
     return Variant(
         **vars(build),
         verdict=decision.verdict,
@@ -128,12 +130,12 @@ def assess(build: Build, evidence: Evidence, reference: Evidence, policy: Policy
         accuracy=comparison.overall.after,
         worst_cell=cell_name(worst.class_ or "", worst.group),
         worst_cell_accuracy=worst.after,
-        eo_gap=GAPS["eo_gap"](facts.counts, ALPHA),
+        eo_gap=GAPS["eo_gap"](counts, ALPHA),
         agreement=rate(same.sum(), len(same), design_effect=effect),
         drift=measure_drift(old.probabilities, new.probabilities),
         non_finite=int(lost.sum()),
         non_finite_by_cell={
-            facts.counts.name_cell(cell): int(lost[cell]) for cell in np.flatnonzero(lost).tolist()
+            counts.name_cell(cell): int(lost[cell]) for cell in np.flatnonzero(lost).tolist()
         },
         comparison=comparison,
         run=evidence.run,

@@ -84,15 +84,26 @@ class Clustering:
 
 
 def cluster_codes(predictions: Predictions, column: str | None) -> Ints | None:
-    """Number the clusters that a column marks. A row with no value is a cluster of its own."""
+    """Number the clusters that a column marks, or with ``file``, the rows of each file.
+
+    A row with no value is a cluster of its own or, if it is an object, one with its photo's others.
+    """
     if column is None:
         return None
+    by_file = column == "file" and column not in (*predictions.attributes, *predictions.scores)
+    own = np.arange(len(predictions))
+    if predictions.files is not None and (by_file or predictions.boxes is not None):
+        own = np.unique(predictions.files, return_inverse=True)[1]
+        if by_file:
+            return own
+    codes: Ints
     if column in predictions.scores:
-        return np.unique(predictions.scores[column], return_inverse=True, equal_nan=False)[1]
-    levels = predictions.attribute(column)
-    alone = levels.has(MISSING)
-    codes = np.where(alone, len(levels.levels) + np.arange(len(levels)), levels.codes)
-    return np.unique(codes, return_inverse=True)[1]
+        values = predictions.scores[column]
+        codes, alone = np.unique(values, return_inverse=True)[1], np.isnan(values)
+    else:
+        levels = predictions.attribute(column)
+        codes, alone = levels.codes, levels.has(MISSING)
+    return np.unique(np.where(alone, codes.max(initial=0) + 1 + own, codes), return_inverse=True)[1]
 
 
 def _blocks(clusters: Ints, index: Ints) -> tuple[Ints, Ints, Ints]:

@@ -20,7 +20,8 @@ def mean_counts(counts: Ints | Floats, index: Ints, size: int, *, tail: float = 
     [0.0, 0.0, 0.0373]
     """
     values = np.asarray(counts, float)
-    n, total, squares = (np.bincount(index, each, size) for each in (None, values, values**2))
+    weights = (None, values, values**2)
+    n, total, squares = (np.bincount(index, each, size).astype(float) for each in weights)
     burst = np.ones(size)
     np.maximum.at(burst, index, 2 * values - 1)
     freedom = np.maximum(n - 1, 1)

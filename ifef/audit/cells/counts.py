@@ -16,6 +16,8 @@ from ifef.stats.design_effect import Clustering, cluster_codes
 
 FEW_IMAGES = 30
 """Below this, a cell's interval is some 25 points wide at usual accuracies."""
+RIGHT, FOUND = "right", "found"
+NOT_FOR_DETECTORS = "it does not apply to a detector, whose false alarms are no rows"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,6 +38,13 @@ class Counts:
     """(G,) design effects."""
     selection_effect: Floats
     """(G,) design effects for what is predicted, in which each cluster counts once."""
+    detects: bool = False
+    """Whether the rows are a detector's objects. ``predicted`` then lacks its false alarms."""
+
+    @property
+    def hit(self) -> str:
+        """What ``hits`` are called in sentences."""
+        return FOUND if self.detects else RIGHT
 
     @cached_property
     def group_names(self) -> list[dict[str, str]]:
@@ -89,6 +98,13 @@ class CellCounts(Counts):
     """Rows with no finite scores. They are in ``n``, as errors."""
     clustering: Clustering
 
+    @cached_property
+    def class_effect(self) -> Floats:
+        """(K,) design effects."""
+        if self.clustering.clusters is None:
+            return np.ones(len(self.classes))
+        return self.clustering.effects(self.index // len(self.groups), len(self.classes))
+
 
 def count_cells(
     predictions: Predictions, by: Sequence[str], *, clusters: Ints | None = None
@@ -107,6 +123,7 @@ def count_cells(
     def tally(cells: Ints) -> Ints:
         return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
 
+    detects = predictions.boxes is not None
     clustering = Clustering.fit(clusters, predictions.correct.astype(np.float32), index)
     return CellCounts(
         classes=tuple(name for name, kept in zip(predictions.classes, held, strict=True) if kept),
@@ -115,7 +132,8 @@ def count_cells(
         n=tally(index),
         hits=tally(index[predictions.correct]),
         predicted=tally(groups.cells(guessed)[guessed >= 0]),
-        unscored=tally(index[predictions.y_pred == NO_PREDICTION]),
+        unscored=tally(index[predictions.y_pred == NO_PREDICTION]) * (not detects),
+        detects=detects,
         judged=np.ones(shape, dtype=bool),
         clustering=clustering,
         cell_effect=clustering.effects(index, shape[0] * shape[1]).reshape(shape),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr
 
-from ifef.audit.cells.counts import Counts
+from ifef.audit.cells.counts import RIGHT, Counts
 from ifef.audit.cells.groups import Grid, plain_name
 from ifef.audit.cells.values import Disparity, Tally
 from ifef.core.arrays import Floats, Ints
@@ -35,6 +35,7 @@ class RateTable:
     """For a rate other than accuracy: what it counts, with ``{}`` for the class."""
     shows_bad: bool = False
     """Whether that is the rows that are not ``good``."""
+    hit: str = RIGHT
     edges: tuple[float, ...] = ()
     """Where a numeric attribute was cut into these groups, if that is not where ``--by`` cuts."""
 
@@ -48,6 +49,7 @@ class RateTable:
             n=counts.n * counts.judged,
             effect=counts.group_effect if pooled else counts.cell_effect,
             pooled=pooled,
+            hit=counts.hit,
         )
 
     def effective(self) -> tuple[Floats, Floats]:
@@ -84,7 +86,7 @@ class RateTable:
             cut=(self.groups.attributes[0], ":".join(map("{:.15g}".format, ends)))
             if ends
             else None,
-            event=self.event.format(plain_name(class_, {})) if self.event else "right",
+            event=self.event.format(plain_name(class_, {})) if self.event else self.hit,
             own=tallies[0],
             other=tallies[1],
             against=rest if other is None else plain_name(None, self.groups.name(other)),

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ifef.audit.cells.counts import Counts
+from ifef.audit.cells.counts import NOT_FOR_DETECTORS, Counts
 from ifef.core.arrays import Bools, Floats
 from ifef.core.estimates import Estimate
 from ifef.core.formatting import counted, listing
@@ -100,6 +100,8 @@ def eo_gap_within_class(counts: Counts, alpha: float = ALPHA) -> Gap:
 
 def dp_gap(counts: Counts, alpha: float = ALPHA) -> Gap:
     """ΔDP: the range of P(prediction = class | group) over all cells."""
+    if counts.detects:
+        return Gap(None, unseen=NOT_FOR_DETECTORS)
     hits, totals = (part.ravel() for part in _selections(counts))
     filled = np.flatnonzero(totals)
     if len(filled) < 2:
@@ -118,6 +120,8 @@ def dp_gap(counts: Counts, alpha: float = ALPHA) -> Gap:
 
 def dp_gap_within_class(counts: Counts, alpha: float = ALPHA) -> Gap:
     """The largest range of P(prediction = class | group) over the groups, for one class."""
+    if counts.detects:
+        return Gap(None, unseen=NOT_FOR_DETECTORS)
     return replace(_range_gap(counts, *_selections(counts), alpha), unseen=_empty_groups(counts))
 
 

@@ -54,6 +54,7 @@ def finer_cuts(predictions: Predictions, counts: CellCounts, name: str) -> list[
                 good=np.add.reduceat(good, starts, axis=1),
                 n=np.add.reduceat(n, starts, axis=1),
                 effect=effect,
+                hit=counts.hit,
                 edges=tuple(cut.tolist()),
             )
         )

@@ -6,11 +6,11 @@ import numpy as np
 
 from ifef.audit.cells.counts import CellCounts, Counts
 from ifef.audit.cells.gaps import GAPS, Gap
+from ifef.audit.cells.low_light import low_light_drops
 from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.estimates import Estimate
 from ifef.core.evidence.predictions import Predictions
 from ifef.stats.additive import likely_rates
-from ifef.stats.contrasts import Contrasts
 from ifef.stats.intervals import ALPHA, rate, rates
 
 
@@ -123,6 +123,10 @@ def _f1(hits: Ints, n: Ints, predicted: Ints, effect: Floats) -> list[Estimate]:
     ]
 
 
+def _is_binary(predictions: Predictions) -> bool:
+    return len(predictions.classes) == 2 and predictions.boxes is None
+
+
 def cell_rates(counts: CellCounts, *, exempt: Bools, more_images: Ints) -> tuple[Cell, ...]:
     """Return every cell, class by class, the empty ones included."""
     n, hits, effect = counts.n, counts.hits, counts.cell_effect
@@ -130,6 +134,8 @@ def cell_rates(counts: CellCounts, *, exempt: Bools, more_images: Ints) -> tuple
     precision = rates(hits, counts.predicted, design_effect=effect)
     f1 = _f1(hits, n, counts.predicted, effect)
     dp = rates(counts.predicted, n.sum(axis=0), design_effect=counts.selection_effect)
+    if counts.detects:
+        precision = f1 = dp = [Estimate(None)] * n.size
     shrunken, total = likely_rates(*counts.effective()), int(n.sum())
     return tuple(
         Cell(
@@ -153,34 +159,16 @@ def cell_rates(counts: CellCounts, *, exempt: Bools, more_images: Ints) -> tuple
     )
 
 
-def _class_effects(counts: CellCounts) -> Floats:
-    if counts.clustering.clusters is None:
-        return np.ones(len(counts.classes))
-    return counts.clustering.effects(counts.index // len(counts.groups), len(counts.classes))
-
-
-def _by_lighting(predictions: Predictions, counts: CellCounts) -> list[Floats]:
-    """Return each class's effective hits and size in low light, then in high. Zero if unknown."""
-    size = len(counts.classes)
-    lighting = predictions.attributes.get("lighting")
-    if lighting is None or not {"low", "high"} <= set(lighting.levels):
-        return [np.zeros(size)] * 4
-    classes, effect = counts.index // len(counts.groups), _class_effects(counts)
-    return [
-        np.bincount(classes[rows & counted], minlength=size) / effect
-        for rows in (lighting.codes == lighting.levels.index(level) for level in ("low", "high"))
-        for counted in (predictions.correct, True)
-    ]
-
-
 def class_rates(predictions: Predictions, counts: CellCounts) -> tuple[ClassRates, ...]:
     """Return the rates of each class that the data holds."""
     n, hits, predicted = (part.sum(axis=1) for part in (counts.n, counts.hits, counts.predicted))
-    effect = _class_effects(counts)
+    effect = counts.class_effect
     accuracy = rates(hits, n, design_effect=effect)
     precision = rates(hits, predicted, design_effect=effect)
     f1 = _f1(hits, n, predicted, effect)
-    drops = Contrasts(*(part[None] for part in _by_lighting(predictions, counts))).costs()
+    if counts.detects:
+        precision = f1 = [Estimate(None)] * n.size
+    drops = low_light_drops(predictions, counts)
     return tuple(
         ClassRates(
             class_=name,
@@ -244,7 +232,7 @@ def group_rates(predictions: Predictions, counts: Counts) -> tuple[GroupRates, .
     """Return the rates of every group, the empty ones included."""
     n, hits = counts.n.sum(axis=0), counts.hits.sum(axis=0)
     accuracy = rates(hits, n, design_effect=counts.group_effect)
-    binary = _binary_rates(predictions, counts) if len(predictions.classes) == 2 else None
+    binary = _binary_rates(predictions, counts) if _is_binary(predictions) else None
     return tuple(
         GroupRates(
             group=group,
@@ -260,13 +248,13 @@ def group_rates(predictions: Predictions, counts: Counts) -> tuple[GroupRates, .
 def overall_rates(predictions: Predictions, counts: CellCounts) -> Overall:
     """Return the rates over all rows."""
     n, hits = int(counts.n.sum()), int(counts.hits.sum())
-    drop = Contrasts(*(part[:, None] for part in _by_lighting(predictions, counts))).costs()
+    binary = _is_binary(predictions)
     return Overall(
         n=n,
         correct=hits,
         unscored=int(counts.unscored.sum()),
         accuracy=rate(hits, n, design_effect=counts.clustering.overall()),
         balanced_accuracy=float(np.mean(counts.hits.sum(axis=1) / counts.n.sum(axis=1))),
-        low_light_drop=drop[0],
-        positive_class=predictions.classes[1] if len(predictions.classes) == 2 else None,
+        low_light_drop=low_light_drops(predictions, counts, pooled=True)[0],
+        positive_class=predictions.classes[1] if binary else None,
     )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ifef.audit.cells.counts import CellCounts
+from ifef.audit.cells.counts import FOUND, RIGHT, CellCounts
 from ifef.audit.cells.groups import plain_name
 from ifef.audit.cells.views import View, count_views
 from ifef.core.arrays import Bools
@@ -44,7 +44,7 @@ class Disparity:
     """For rows that a class and a group cannot describe: words that can follow "where"."""
     cut: tuple[str, str] | None = None
     """For a part of a numeric attribute: its name, and where it was cut, as ``--by`` takes it."""
-    event: str = "right"
+    event: str = RIGHT
     """What the rates count, in words that follow a percentage."""
     own: Tally
     other: Tally
@@ -55,6 +55,11 @@ class Disparity:
     adjusted_for: str = "class mix"
     gap: Estimate
     """The distance between the two rates (the adjusted ones, if any), with a 95% interval."""
+
+    @property
+    def of_accuracy(self) -> bool:
+        """Whether the rates are accuracies, or a detector's recalls."""
+        return self.event in (RIGHT, FOUND)
 
     @property
     def who(self) -> str:
@@ -75,9 +80,9 @@ class Disparity:
         """Give the accuracy lost, with the two rates whose difference it is."""
         own, other = self.adjusted or (self.own.rate, self.other.rate)
         mix = f", at an equal {self.adjusted_for}" if self.adjusted else ""
-        interval = bounds(self.gap)
+        name, interval = "recall" if self.event == FOUND else "accuracy", bounds(self.gap)
         return (
-            f"accuracy is {percent(own)} against {percent(other)} {self.against}{mix}: "
+            f"{name} is {percent(own)} against {percent(other)} {self.against}{mix}: "
             f"{points(self.gap.value)} points lost ({interval})"
         )
 

@@ -135,6 +135,7 @@ def _count(counts: CellCounts, attributes: Sequence[str], weight: float) -> View
         cell_effect=cell_effect,
         group_effect=group_effect,
         selection_effect=selection_effect,
+        detects=counts.detects,
         group_of=group_of,
         among=add_up(counts.group_n),
         weight=weight,

@@ -64,6 +64,8 @@ class Comparison:
     reason: str | None = None
     affected: Disparity | None = None
     """The drop that fails or holds it."""
+    head: str | None = None
+    """Of several heads or labels, the one that the figures describe."""
     attributes: tuple[str, ...]
     unmatched: int
     unseen: str | None = None
@@ -133,7 +135,7 @@ def list_flips(paired: Paired, *, most: int | None = None) -> list[Flip]:
     old, new = paired.pairing.before, paired.pairing.after
     flips = []
     for fixed, flipped in ((False, old.correct & ~new.correct), (True, new.correct & ~old.correct)):
-        places = np.flatnonzero(flipped)
+        places: Ints = np.flatnonzero(flipped)
         if most is not None:
             places = _sample(places, paired.cells, old.correct != new.correct, most)
         for place in places.tolist():
@@ -217,6 +219,7 @@ def _gaps(paired: Paired, after: Evidence, predicted: Texts) -> dict[str, Gap]:
     shared = Predictions(
         classes=after.predictions.classes,
         y_true=paired.pairing.after.y_true,
+        boxes=paired.pairing.after.boxes,
         y_pred=np.array([number.get(name, NO_PREDICTION) for name in predicted]),
         attributes={
             name: after.predictions.attribute(name).take(paired.pairing.rows) for name in after.by

@@ -98,6 +98,7 @@ def _drop(
             group=group,
             own=Tally(now, n),
             other=Tally(int(paired.pairing.before.correct[rows].sum()), n),
+            event=counts.hit,
             against=IN_THE_BASELINE,
             gap=Estimate.of(0.0 - flips.change()[0], -high[0], -low[0]),
         )

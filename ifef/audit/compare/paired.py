@@ -93,6 +93,7 @@ class Paired:
     """Of the changes."""
     unseen: str | None
     """The rows that were not compared, if they are enough to hide a drop."""
+    baseline: Evidence
 
     @classmethod
     def of(cls, before: Evidence, after: Evidence) -> "Paired":
@@ -107,7 +108,7 @@ class Paired:
         # Where both audits name a column, the one with fewer clusters is the safer.
         clusters = min((each for each in declared if each is not None), key=np.max, default=None)
         clustering = Clustering.fit(clusters, changes, counts.index[pairing.rows])
-        return cls(pairing, counts, clustering, _unseen(before, pairing, after.by))
+        return cls(pairing, counts, clustering, _unseen(before, pairing, after.by), before)
 
     @cached_property
     def cells(self) -> Ints:

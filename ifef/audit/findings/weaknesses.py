@@ -110,7 +110,7 @@ def _odd_cells(view: View, alpha: float) -> Iterator[_Found]:
         finding = Finding(
             kind="cell",
             text=f"{_opening(view.classes[k], affected.group)} is worse than its class and "
-            f"condition predict: {affected.own.words('right')} against {percent(mildest[cell])}, "
+            f"condition predict: {affected.own.words(view.hit)} against {percent(mildest[cell])}, "
             f"short by {gap(effect)}.",
             class_=view.classes[k],
             group=affected.group,
@@ -172,7 +172,7 @@ def _centre_of_loss(counts: CellCounts, k: int) -> str:
     g = int(excess.argmax())
     if excess[g] < _MOST_OF_A_LOSS * excess.sum() or 3 * counts.n[k, g] > counts.n[k].sum():
         return ""
-    right = f"{counts.hits[k, g]:,} of {counts.n[k, g]:,} right"
+    right = f"{counts.hits[k, g]:,} of {counts.n[k, g]:,} {counts.hit}"
     return f" Most of that lies in {counts.name_group(g)} ({right})."
 
 
@@ -180,8 +180,7 @@ def _hard_classes(counts: CellCounts, odd: Bools, alpha: float) -> list[Finding]
     """Compare each class with the others in the same groups, with and without the odd cells."""
     hits, totals = counts.effective()
     if counts.clustering.clusters is not None:
-        by_class = counts.clustering.effects(counts.index // totals.shape[1], len(totals))
-        effect = np.maximum(by_class[:, None], counts.cell_effect)
+        effect = np.maximum(counts.class_effect[:, None], counts.cell_effect)
         hits, totals = counts.hits / effect, counts.n / effect
     whole = against_the_rest(hits.T, totals.T)
     without = against_the_rest((hits * ~odd).T, (totals * ~odd).T) if odd.any() else whole
@@ -195,7 +194,7 @@ def _hard_classes(counts: CellCounts, odd: Bools, alpha: float) -> list[Finding]
                 Finding(
                     kind="class",
                     text=f"{_opening(counts.classes[k], {})} is a hard class ({right:,} of {n:,} "
-                    f"right). In the same conditions it has {percent(own.value[k])} against "
+                    f"{counts.hit}). In the same conditions it has {percent(own.value[k])} against "
                     f"{percent(rest.value[k])} for the other classes, short by {gap(costs[k])}."
                     f"{_centre_of_loss(counts, k)}",
                     class_=counts.classes[k],
@@ -221,8 +220,8 @@ def _conditions(view: View, counts: CellCounts, odd: Bools, alpha: float) -> Ite
         if not _matters(own, rest):
             continue
         text = (
-            f"{group_name(affected.group)} costs {gap(affected.gap)}: {percent(own)} right against "
-            f"{percent(rest)} elsewhere, with the class mix held equal."
+            f"{group_name(affected.group)} costs {gap(affected.gap)}: {percent(own)} {view.hit} "
+            f"against {percent(rest)} elsewhere, with the class mix held equal."
         )
         if len(affected.group) == 1 and not _stands_alone(counts, odd, affected.group):
             text += " The other attributes, which go with it, may account for that."

@@ -41,7 +41,8 @@ def why_broken(evidence: Evidence, counts: CellCounts, rules: Sequence[Rule]) ->
     """
     if evidence.doubts:
         return Remark(lead_of(evidence.doubts[0]), _SETTLE_DOUBTS)
-    found = _skipped(evidence, counts) or _guessing(counts, len(evidence.predictions.classes))
+    known_classes = 1 if counts.detects else len(evidence.predictions.classes)
+    found = _skipped(evidence, counts) or _guessing(counts, known_classes)
     if any(rule.view == "all" and rule.metric == "condition_gap" for rule in rules):
         found = found or _lone_level(counts)
     if any(METRICS[rule.metric].by_group for rule in rules):
@@ -109,8 +110,9 @@ def _guessing(counts: CellCounts, known_classes: int) -> Remark | None:
             f"None of the {rows:,} rows has a prediction.", "Check that the scores are finite."
         )
     if not counts.hits.any():
-        return Remark(f"None of the {rows:,} predictions is right.", _CHECK_THE_READING)
-    if len(sizes) < 2 and (known_classes < 2 or counts.unscored.any()):
+        what = "objects is found" if counts.detects else "predictions is right"
+        return Remark(f"None of the {rows:,} {what}.", _CHECK_THE_READING)
+    if len(sizes) < 2 and known_classes < 2:
         return None
     balanced = float(np.mean(counts.hits.sum(axis=1) / sizes))
     # A guesser that names each class as often as this model does gets that share of it right.
@@ -138,8 +140,8 @@ def _guessed_class(counts: CellCounts) -> Remark | None:
         return None
     k = int(blind[n[blind].argmax()])
     return Remark(
-        f"For {plain_name(counts.classes[k], {})} the model is no better than guessing: it gets "
-        f"{hits[k]:,} of {n[k]:,} right.",
+        f"For {plain_name(counts.classes[k], {})} the model is no better than guessing: "
+        f"{hits[k]:,} of {n[k]:,} are {counts.hit}.",
         f"{_CHECK_THE_READING} Exempt the class in a policy if the model need not know it.",
     )
 

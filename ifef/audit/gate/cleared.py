@@ -11,9 +11,13 @@ from ifef.audit.cells.views import count_views
 from ifef.audit.gate.decision import Cleared, RuleResult, Uncleared
 from ifef.audit.gate.trial import Trial
 from ifef.core.evidence.columns import MISSING
-from ifef.core.formatting import counted, listing, percent, points
+from ifef.core.evidence.evidence import Evidence
+from ifef.core.formatting import counted, listing, number, percent, points
 
-_FLOORS = ("accuracy", "group_accuracy", "worst_cell_accuracy", "worst_group_accuracy")
+_FLOORS = (
+    *(of + name for of in ("", "group_", "worst_cell_") for name in ("accuracy", "recall")),
+    "worst_group_accuracy",
+)
 _MANY_BLANKS = 0.1
 
 
@@ -63,7 +67,7 @@ def why_it_passes(results: Sequence[RuleResult], cleared: Cleared | None) -> str
 
 
 def limits_of_a_pass(
-    counts: CellCounts, results: Sequence[RuleResult], cleared: Cleared | None
+    evidence: Evidence, counts: CellCounts, results: Sequence[RuleResult], cleared: Cleared | None
 ) -> list[str]:
     """Return the sentences that a pass must be shown with."""
     undecided = [result for result in results if result.verdict == "inconclusive"]
@@ -77,9 +81,21 @@ def limits_of_a_pass(
         if (each.metric, each.on_inconclusive) != said
     )
     caveats += _lacking(counts)
-    if not any(result.metric in _FLOORS for result in results):
+    caveats += [
+        f"{each.tagger.name} is model-labelled, and a tagger's mistakes make gaps look smaller."
+        for each in evidence.conditions.taggings
+        if each.tagger.name in evidence.by and each.labelled < len(evidence.predictions)
+    ]
+    metrics, name = (
+        {result.metric for result in results},
+        "recall" if counts.detects else "accuracy",
+    )
+    if metrics.isdisjoint(_FLOORS):
         accuracy = percent(counts.hits.sum() / counts.n.sum())
-        caveats.append(f"The policy sets no accuracy floor. Accuracy is {accuracy}.")
+        caveats.append(f"The policy sets no {name} floor. {name.capitalize()} is {accuracy}.")
+    if evidence.detections and metrics.isdisjoint(("false_alarms", "group_false_alarms")):
+        alarms = number(float(evidence.detections.false_alarm_counts().mean()))
+        caveats.append(f"The policy sets no limit on false alarms. There are {alarms} a photo.")
     few = np.flatnonzero(counts.judged & counts.few_images).tolist()
     if few and not said:
         caveats.append(

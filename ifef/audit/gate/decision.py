@@ -94,6 +94,8 @@ def scope_name(rule: Rule) -> str:
     """Return what a rule is narrowed to, as words that follow a metric's name, or nothing."""
     of = f" for {rows_name(rule.class_, rule.group)}" if rule.class_ or rule.group else ""
     of = (f" of {rule.head}" if rule.head else "") + of
+    of += f" ({rule.edit})" if rule.edit else ""
+    of += f" at strength {rule.strength}" if rule.strength else ""
     return of + (f" by {' and '.join(rule.view)}" if isinstance(rule.view, tuple) else "")
 
 

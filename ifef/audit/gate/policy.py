@@ -12,7 +12,7 @@ from ifef.audit.gate.metrics import METRICS
 from ifef.core.arrays import Bools
 from ifef.core.errors import InputError, unknown_name
 from ifef.core.evidence.evidence import Evidence
-from ifef.core.evidence.predictions import NO_PREDICTION
+from ifef.core.evidence.predictions import NO_PREDICTION, Predictions
 from ifef.core.formatting import listing
 from ifef.core.remarks import Remark
 from ifef.data.names import NameIndex
@@ -37,6 +37,9 @@ class Rule:
     """Crossed groups with a smaller share of the rows can fail the rule, and need not pass it."""
     head: str | None = None
     """In an audit of several heads or labels, the one that the rule is about."""
+    edit: str | None = None
+    strength: int | None = None
+    """For a rule on the stress test. None is every edit, and the mean of the strengths."""
 
     def views(self, by: Sequence[str]) -> list[tuple[str, ...]]:
         """Return the attributes of each view that it covers, spelt as in ``by``."""
@@ -68,9 +71,9 @@ def cells_named(counts: Counts, class_: str | None, group: Mapping[str, str]) ->
 
 
 def _named(name: str, choices: Sequence[str]) -> Bools:
-    """Mark the choice that is spelt so, or else the one that differs only in case and spacing."""
+    """Mark the choice that is spelt so, or else the one that differs only in case, spacing or ≥."""
     marks = np.zeros(len(choices), dtype=bool)
-    position = NameIndex(choices).find(name)
+    position = NameIndex(choices).find(name if name in choices else name.replace(">=", "≥"))
     if position is not None:
         marks[position] = True
     return marks
@@ -90,17 +93,19 @@ class Policy:
     classes_apart: bool = False
     """For a yes-or-no label: what pools the classes is judged for each of them alone."""
 
-    def rules_for(self, classes: Sequence[str]) -> list[Rule]:
-        """Return the rules to apply to a table of these classes."""
+    def rules_for(self, table: Predictions) -> list[Rule]:
+        """Return the rules to apply to a table. A detector's regression rules get one more."""
 
         def apart(rule: Rule) -> Sequence[str | None]:
             pools = rule.metric in _POOLING and rule.on_inconclusive != "watch" and not rule.class_
-            return classes if self.classes_apart and pools else [rule.class_]
+            return table.classes if self.classes_apart and pools else [rule.class_]
 
-        return [replace(rule, class_=name) for rule in self.rules for name in apart(rule)]
+        rules = [replace(rule, class_=name) for rule in self.rules for name in apart(rule)]
+        detects = table.boxes is not None and self.rules[-len(_REGRESSION) :] == _REGRESSION
+        return rules + [_MORE_BOXES] * detects
 
     def needs(self, what: str) -> list[str]:
-        """Return the rules' metrics that need a ``baseline``, ``timing`` or ``embeddings``."""
+        """Return the rules' metrics that need ``baseline``, ``timing``, ``stress`` or the like."""
         return [rule.metric for rule in self.rules if METRICS[rule.metric].needs == what]
 
     def against_baseline(self) -> "Policy":
@@ -158,7 +163,10 @@ class Policy:
             f"{np.count_nonzero(y_pred != table.y_pred):,} of the audit's own predictions.",
         )
         return replace(
-            evidence, predictions=replace(table, y_pred=y_pred), notes=(*evidence.notes, note)
+            evidence,
+            predictions=replace(table, y_pred=y_pred),
+            conditions=evidence.conditions.at_threshold(positive, self.threshold),
+            notes=(*evidence.notes, note),
         )
 
 
@@ -166,6 +174,9 @@ _POOLING = (
     "condition_gap",
     "accuracy",
     "group_accuracy",
+    "recall",
+    "group_recall",
+    "stress_loss",
     "group_accuracy_drop",
     "subgroup_accuracy_drop",
 )
@@ -179,6 +190,8 @@ _REGRESSION = (
     replace(_SUBGROUP_DROP, max=0.05, on_inconclusive="watch"),
     replace(_SUBGROUP_DROP, max=0.1),
 )
+_MORE_BOXES = Rule(metric="false_alarm_rise", max=0.1)
+"""A build that draws boxes everywhere loses no recall."""
 
 BUILT_IN = {
     name: Policy(name=name, rules=rules)

@@ -10,6 +10,7 @@ from ifef.audit.gate.metrics import METRICS
 from ifef.audit.gate.policy import BUILT_IN, Exemption, Policy, Rule
 from ifef.audit.notions.registry import NOTIONS
 from ifef.core.errors import InputError
+from ifef.core.evidence.conditions import EDITS, STRENGTHS
 from ifef.core.formatting import listing, suggestion
 from ifef.core.storage.records import adapter, check_format
 from ifef.data.names import normalise_name
@@ -35,6 +36,8 @@ _REMEDIES = {
     "view": 'Write view = "all", or name attributes: view = ["race", "sex"].',
     "class": 'Give the name as text in quotes: class = "chair".',
     "positive_class": 'Give the name as text in quotes: positive_class = "malignant".',
+    "edit": f"Choose from: {listing(EDITS, most=len(EDITS))}.",
+    "strength": "Choose from: 1, 2, 3, without quotes.",
     "head": 'Give the name as text in quotes: head = "age".',
     "group": 'Give each name as text in quotes: group = { lighting = "low" }.',
     "reason": _EXEMPT_EXAMPLE,
@@ -142,6 +145,17 @@ def _rule(table: dict[str, Any], place: str) -> Rule:
             not 0 <= rule.min_share <= 0.5,
             f"has min_share = {rule.min_share}",
             _REMEDIES["min_share"],
+        ),
+        (rule.edit not in (None, *EDITS), f"has edit = {rule.edit!r}", _REMEDIES["edit"]),
+        (
+            rule.strength not in (None, *STRENGTHS),
+            f"has strength = {rule.strength}",
+            _REMEDIES["strength"],
+        ),
+        (
+            metric.needs != "stress" and bool(rule.edit or rule.strength),
+            f"names an edit or a strength, but {name} is measured on unedited images",
+            "Remove it, or limit stress_loss.",
         ),
         (rule.view == (), "has an empty view", _REMEDIES["view"]),
         (

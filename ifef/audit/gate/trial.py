@@ -15,6 +15,7 @@ from ifef.audit.gate.decision import (
 from ifef.audit.gate.metrics import METRICS, MetricInputs
 from ifef.audit.gate.policy import Rule, cells_named
 from ifef.core.estimates import Estimate
+from ifef.data.names import NameIndex
 
 WRONG_HOLD = 0.025
 """The chance that one rule may take of holding an even model on evidence."""
@@ -100,4 +101,8 @@ def narrowed(facts: MetricInputs, rule: Rule, share: float) -> MetricInputs:
     )
     class_ = counts.classes[int(cells.any(axis=1).argmax())] if rule.class_ else None
     watch_rows = watch and rule.view == "all"
+    # The names as the audit spells them.
+    first = counts.groups.name(int(cells.any(axis=0).argmax())) if rule.group else {}
+    group = {name: first[name] for name in first if NameIndex(rule.group).find(name) is not None}
+    facts = replace(facts, group=group, edit=rule.edit, strength=rule.strength)
     return replace(facts, counts=counts, within=scope, class_=class_, watch_rows=watch_rows)

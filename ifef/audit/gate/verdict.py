@@ -48,7 +48,7 @@ def judge(
     covered = [cells_named(facts.counts, each.class_, each.group) for each in policy.exemptions]
     exempt = np.any([np.zeros_like(facts.counts.judged), *covered], axis=0)
     facts = replace(facts, counts=facts.counts.exempting(exempt))
-    rules = policy.rules_for(facts.evidence.predictions.classes)
+    rules = policy.rules_for(facts.evidence.predictions)
     tested = sum(r.decide == "bounds" and METRICS[r.metric].unit != "images" for r in rules)
     alpha = share * ALPHA / max(tested, 1)
     trials = [Trial.of(rule, narrowed(facts, rule, share), alpha) for rule in rules]
@@ -73,7 +73,7 @@ def judge(
     if verdict == "pass":
         cleared = reach_of(facts.counts, trials)
         reason = why_it_passes(results, cleared)
-        caveats += limits_of_a_pass(facts.counts, results, cleared)
+        caveats += limits_of_a_pass(facts.evidence, facts.counts, results, cleared)
     else:
         affected, reason = _why_not(trials, results, broken)
     decision = Decision(

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ifef.audit.cells.counts import NOT_FOR_DETECTORS
 from ifef.audit.notions.notion import Notion, NotionSettings
 from ifef.audit.notions.registry import NOTIONS, Spec
 from ifef.audit.notions.study import ENOUGH_DRAWS, Study, UndefinedError
@@ -20,6 +21,14 @@ from ifef.stats.intervals import ALPHA
 __all__ = ["NOTIONS", "measure_notions", "select_notions"]
 
 _MOST_CLASSES_LISTED = 20
+_OF_HITS = (
+    "subgroup_false_negative",
+    "opportunity_epsilon",
+    "opportunity_ratio",
+    "accuracy_ratio",
+    "worst_group_accuracy",
+)
+"""The notions that ask only which rows are right, as is known of a detector's objects too."""
 
 
 def select_notions(names: Iterable[str] | None) -> tuple[str, ...]:
@@ -64,10 +73,11 @@ def measure_notions(
         alpha=alpha,
         cluster=cluster,
     )
-    return {name: _measure(study, NOTIONS[name], family) for name in names}
+    return {name: _measure(study, name, family) for name in names}
 
 
-def _measure(study: Study, spec: Spec, family_name: str | None) -> Notion:
+def _measure(study: Study, name: str, family_name: str | None) -> Notion:
+    spec = NOTIONS[name]
     asked = study.family(family_name or spec.family, everyone=spec.everyone)
     family = asked if spec.any_family else study.family(spec.family)
     notion = Notion(
@@ -78,6 +88,8 @@ def _measure(study: Study, spec: Spec, family_name: str | None) -> Notion:
         family=family.name,
     )
     try:
+        if study.predictions.boxes is not None and name not in _OF_HITS:
+            raise UndefinedError(f"{NOT_FOR_DETECTORS.capitalize()}.")
         _check_needs(study.predictions, spec)
         reading = spec.measure(study, family)
     except UndefinedError as reason:

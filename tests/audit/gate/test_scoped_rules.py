@@ -160,6 +160,25 @@ def test_a_threshold_sets_the_predictions_that_are_audited(top, right):
     assert any("policy's threshold" in note for note in report.notes) == bool(top)
 
 
+def test_a_rule_on_the_stress_test_is_undecided_where_none_was_run():
+    decision = decision_of('metric = "stress_loss"; max = 0.1; edit = "Low resolution"')
+
+    assert decision.verdict == "inconclusive" and "add --stress" in decision.summary
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        ('"stress_loss"; edit = "blurr"', "Choose from: darkness"),
+        ('"stress_loss"; strength = 0', "Choose from: 1, 2, 3"),
+        ('"eo_gap"; edit = "blur"', "unedited"),
+    ],
+)
+def test_an_edit_or_strength_that_would_be_ignored_is_refused(rule, words):
+    with pytest.raises(InputError, match=words):
+        policy_of(f"metric = {rule}; max = 0.1")
+
+
 def test_a_threshold_needs_the_scores_of_two_classes():
     with pytest.raises(InputError, match="3 classes"):
         build_report(

@@ -1,7 +1,7 @@
 """What a metric is, and what it is read from."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -24,6 +24,10 @@ class MetricInputs:
     """A rule's scope. With none, a metric is read on every cell of the full cross."""
     class_: str | None = None
     """The class that the rule names."""
+    group: Mapping[str, str] = field(default_factory=dict)
+    edit: str | None = None
+    strength: int | None = None
+    """Its keys of these names."""
     watch_rows: bool = False
     """Whether to watch finer cuts of numeric attributes and the confirmed slices too."""
 
@@ -48,7 +52,7 @@ class Metric:
     """Whether it lies between 0 and 1, so that a larger limit must be a mistake."""
     bounded: bool = True
     needs: str | None = None
-    """``baseline``, ``timing``, ``probabilities`` or ``embeddings``."""
+    """``baseline``, ``timing``, ``stress``, ``probabilities`` or ``embeddings``."""
     by_group: bool = True
     """Whether it depends on how the rows are grouped."""
     one_class: bool = False

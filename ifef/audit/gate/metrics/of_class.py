@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ifef.audit.cells.counts import Counts
+from ifef.audit.cells.counts import NOT_FOR_DETECTORS, Counts
 from ifef.audit.cells.disparities import RateTable, surest_disparity
 from ifef.audit.cells.gaps import describe_empty
 from ifef.audit.cells.values import MetricValue
@@ -19,6 +19,8 @@ from ifef.stats.intervals import ALPHA
 
 def class_gap(kind: str, facts: MetricInputs, alpha: float) -> MetricValue:
     """Read the gap in one of ``class_rates``, and look for what holds its rule."""
+    if facts.counts.detects and kind != "false_negative":
+        return MetricValue(Estimate(None), unseen=NOT_FOR_DETECTORS)
     tabulate, scope = partial(class_rates, kind), facts.scope
     reading = scoped.over_views(partial(_range_of, tabulate), scope, alpha)
     return scoped.watched(reading, scope, [(tabulate(view), view.weight) for view in scope.views])
@@ -71,6 +73,8 @@ def _range_of(tabulate: Tabulate, counts: Counts, alpha: float) -> MetricValue:
 
 def selection_ratio(counts: Counts, alpha: float) -> MetricValue:
     """Read the lowest rate at which a group is given a class, over the highest."""
+    if counts.detects:
+        return MetricValue(Estimate(None), unseen=NOT_FOR_DETECTORS)
     table = class_rates("selection", counts)
     k, filled, good, n, unseen = _one_class(table, counts)
     if len(filled) < 2 or not good.any():

@@ -1,6 +1,7 @@
 """Every metric by name: its words, its kind of limit and its reader."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,8 +9,10 @@ import numpy as np
 from ifef.audit.cells.counts import Counts
 from ifef.audit.cells.values import MetricValue
 from ifef.audit.compare.drops import DROPS, Drop
+from ifef.audit.conditions.limits import STRESS
 from ifef.audit.gate.metrics import scoped
 from ifef.audit.gate.metrics.accuracy import accuracy, accuracy_gap, lowest_accuracy
+from ifef.audit.gate.metrics.false_alarms import read_false_alarms
 from ifef.audit.gate.metrics.inputs import Metric, MetricInputs
 from ifef.audit.gate.metrics.notions import read_notion
 from ifef.audit.gate.metrics.of_class import class_gap, selection_ratio
@@ -47,6 +50,11 @@ def _timing(name: str, facts: MetricInputs, alpha: float) -> MetricValue:
     return MetricValue(Estimate(value), unseen="no timing in this audit" if value is None else None)
 
 
+def _stress(read: Callable[..., MetricValue], facts: MetricInputs, alpha: float) -> MetricValue:
+    evidence, counts = facts.evidence, facts.counts
+    return read(evidence, counts, facts.scope, alpha, edit=facts.edit, strength=facts.strength)
+
+
 def _full_gap(name: str) -> Callable[[MetricInputs, float], MetricValue]:
     return partial(_in_views, partial(scoped.cell_gap, name, None))
 
@@ -57,6 +65,7 @@ def _floor(read: scoped.Reader) -> Callable[[MetricInputs, float], MetricValue]:
 
 _of_a_class = partial(Metric, one_class=True, watches=True, grows="groups")
 _rate_floor = partial(Metric, limit="min", unit="rate")
+_of_boxes = partial(Metric, unit="number", up_to_one=False)
 
 METRICS: dict[str, Metric] = {
     "condition_gap": Metric(
@@ -151,6 +160,34 @@ METRICS: dict[str, Metric] = {
         )
         for name, (title, meaning, read) in DROPS.items()
     },
+    **{
+        name: Metric(
+            title=title,
+            meaning=meaning,
+            read=partial(_stress, read),
+            needs="stress",
+            by_group=name == "stress_group_gap",
+        )
+        for name, (title, meaning, read) in STRESS.items()
+    },
+    "false_alarms": _of_boxes(
+        title="Number of false alarms a photo",
+        meaning="The mean number of a detector's boxes that match no object.",
+        read=partial(read_false_alarms, "all"),
+        by_group=False,
+    ),
+    "group_false_alarms": _of_boxes(
+        title="Number of false alarms a photo in the worst group",
+        meaning="The highest mean number, in a group, of a detector's boxes that match no object.",
+        read=partial(read_false_alarms, "group"),
+    ),
+    "false_alarm_rise": _of_boxes(
+        title="Rise in false alarms for each object",
+        meaning="The false alarms added since the baseline, over the number of objects.",
+        read=partial(read_false_alarms, "rise"),
+        needs="baseline",
+        by_group=False,
+    ),
     "latency_ms": Metric(
         title="Latency",
         meaning="The median time for one image, host to host.",
@@ -185,4 +222,14 @@ METRICS: dict[str, Metric] = {
         )
         for name, spec in NOTIONS.items()
     },
+}
+
+# A detector's accuracy is its recall, and a policy may call it that.
+METRICS |= {
+    f"{prefix}recall": replace(METRICS[f"{prefix}accuracy"], title=f"Recall{of}")
+    for prefix, of in (
+        ("", ""),
+        ("group_", " of the worst group"),
+        ("worst_cell_", " of the worst cell"),
+    )
 }
