@@ -3,13 +3,16 @@
 A randomised rule is scored by expected counts, since one draw of it would add noise of its own.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, product
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from ifef.audit.cells.counts import CellCounts, count_cells
 from ifef.audit.cells.gaps import GAPS, Gap
+from ifef.audit.cells.groups import group_rows
 from ifef.audit.diagnostics.calibration import brier_score
 from ifef.core.arrays import Bools, Floats, Ints, one_hot
 from ifef.core.estimates import Estimate
@@ -46,14 +49,17 @@ class MethodObjective:
 
 @dataclass(frozen=True, kw_only=True)
 class Accuracy:
-    """The accuracy of all rows, or of one group."""
+    """The accuracy of all rows, or of one group, class or cell."""
 
+    class_: str | None = None
     group: dict[str, str]
     n: int
     before: Estimate
     after: Estimate
     change: Estimate
     """After minus before, with a paired 95% interval."""
+    proven_loss: bool = False
+    """Whether it falls, after a correction for the number of sets of its kind."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +68,8 @@ class Effects:
 
     overall: Accuracy
     groups: tuple[Accuracy, ...]
+    losers: tuple[Accuracy, ...] = ()
+    """The groups, levels, classes and cells that provenly lose, the largest loss first."""
     gaps_before: dict[str, Gap]
     gaps_after: dict[str, Gap]
     changed: float
@@ -125,12 +133,19 @@ def measure_effects(
     after = replace(counts, hits=hits)
     paired = Clustering.fit(clusters, right - table.correct, counts.index)
 
-    def accuracies(index: Ints, names: list[dict[str, str]]) -> list[Accuracy]:
+    def accuracies(view: Sequence[str], *, by_class: bool = False) -> Iterator[Accuracy]:
+        groups = group_rows(table, view)
+        index = groups.cells(table.y_true) if by_class else groups.index
+        names = list(product(table.classes if by_class else [None], groups.names()))
         return _accuracies(1.0 * table.correct, right, index, names, counts, paired)
 
+    views = dict.fromkeys([by, *((name,) for name in by), ()])
+    sets = (accuracies(view, by_class=each) for each in (False, True) for view in views)
+    losers = [each for each in chain(*sets) if each.proven_loss and each.n < len(table)]
     return Effects(
-        overall=accuracies(np.zeros_like(every), [{}])[0],
-        groups=tuple(accuracies(counts.groups.index, counts.group_names)),
+        overall=next(accuracies(())),
+        groups=tuple(accuracies(by)),
+        losers=tuple(sorted(losers, key=lambda each: each.change.value or 0.0)),
         gaps_before={name: GAPS[name](counts, ALPHA) for name in _GAPS},
         gaps_after={name: GAPS[name](after, ALPHA) for name in _GAPS},
         changed=float(np.mean(chosen.sum(axis=1) - chosen[every, table.y_pred])),
@@ -143,10 +158,10 @@ def _accuracies(
     old: Floats,
     new: Floats,
     index: Ints,
-    names: list[dict[str, str]],
+    names: Sequence[tuple[str | None, dict[str, str]]],
     counts: CellCounts,
     paired: Clustering,
-) -> list[Accuracy]:
+) -> Iterator[Accuracy]:
     size = len(names)
     n, effect = np.bincount(index, minlength=size), counts.clustering.effects(index, size)
     before, after = (
@@ -155,17 +170,20 @@ def _accuracies(
     broken, fixed = (np.bincount(index, np.maximum(x, 0), size) for x in (old - new, new - old))
     flips = Flips(n, broken, fixed, paired.effects(index, size))
     changes = zip(flips.change(), *flips.limits(), strict=True)
-    return [
+    proven = flips.limits(tail=ALPHA / 2 / np.count_nonzero(n))[1] < 0
+    return (
         Accuracy(
-            group=names[g],
+            class_=names[g][0],
+            group=names[g][1],
             n=int(n[g]),
             before=before[g],
             after=after[g],
             change=Estimate.of(*change),
+            proven_loss=bool(proven[g]),
         )
         for g, change in enumerate(changes)
         if n[g]
-    ]
+    )
 
 
 def _unpaired(name: str, before: Estimate, after: Estimate) -> MethodObjective:

@@ -9,7 +9,7 @@ from ifef.core.arrays import Floats, Ints
 from ifef.core.errors import InputError
 from ifef.core.evidence.columns import MISSING, Categorical, number_texts
 from ifef.core.evidence.predictions import Predictions
-from ifef.data.names import NameIndex
+from ifef.data.predictions.classes import ClassIndex
 
 UNSEEN = -1
 
@@ -32,7 +32,7 @@ class Attribute:
         """Return each row's level, or ``UNSEEN``."""
         if self.edges is None:
             column = table.attributes.get(self.name) or _as_levels(table, self.name)
-            index = NameIndex(self.levels)
+            index = ClassIndex(self.levels)
             known = [index.find(level) for level in column.levels]
             return np.array([UNSEEN if code is None else code for code in known])[column.codes]
         scores = (

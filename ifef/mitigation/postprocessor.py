@@ -2,9 +2,9 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,7 +20,10 @@ from ifef.mitigation.methods.randomised import Flipping
 from ifef.mitigation.methods.registry import METHODS, MitigationMethod
 from ifef.mitigation.problem import Correction, Rows
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 does not record what a binary score means."""
+MOST_SCORES = 100_000_000
+"""Rows times classes. A method holds several such matrices, in 64 bits."""
 _MOST_BYTES = 1 << 30
 """A layer for 1,000 classes takes some 50 MB."""
 _REMEDY = "Give the postprocessor.json that ifef mitigate wrote, or fit it again."
@@ -41,6 +44,9 @@ class _Stored:
     attributes: tuple[Attribute, ...]
     attribute_settings: dict[str, Any]
     model_sha256: str | None
+    first_index: int = 0
+    score_column: str | None = None
+    score_meaning: Literal["first", "second", "predicted"] | None = None
     arrays: dict[str, _Array]
 
 
@@ -56,13 +62,25 @@ class PostProcessor:
     """The thresholds behind the measured ones, where the audit recorded them."""
     model_sha256: str | None
     correction: Correction
+    first_index: int = 0
+    score_column: str | None = None
+    score_meaning: Any = None
+    """Whose probability that column held in the fit, as ``Run.score_meaning`` says it."""
+    format: int = FORMAT
+
+    @property
+    def reads_scores(self) -> bool:
+        """Whether a row's probabilities play a part, and not only its prediction."""
+        cuts_scores = isinstance(self.correction, Flipping) and len(self.correction.edges) > 0
+        return METHODS[self.method].needs_probabilities or cuts_scores
 
     def outputs(self, table: Predictions) -> tuple[Floats, Bools]:
         """Return (N, K) corrected outputs, and the rows that could be corrected.
 
         The others, which lack an input or have a new level, get zeros.
         """
-        rows, usable = rows_of(table, METHODS[self.method], self.attributes)
+        read = table if self.reads_scores else replace(table, probabilities=None)
+        rows, usable = rows_of(read, METHODS[self.method], self.attributes)
         sizes = self.sizes()
         if rows.embeddings.shape[1] != sizes.get("D", 0):
             raise InputError(
@@ -70,8 +88,7 @@ class PostProcessor:
                 f"was fitted on {sizes['D']:,}.",
                 "Use embeddings from the same model and tensor.",
             )
-        cuts_scores = isinstance(self.correction, Flipping) and len(self.correction.edges)
-        if cuts_scores and table.probabilities is None:
+        if self.reads_scores and table.probabilities is None:
             raise InputError(
                 "This post-processor was fitted on scores, and the table has no usable ones.",
                 "Give each row a score from 0 to 1.",
@@ -88,11 +105,15 @@ class PostProcessor:
             for name in self.correction.SHAPES
         }
         header = _Stored(
+            format=self.format,
             method=self.method,
             classes=self.classes,
             attributes=self.attributes,
             attribute_settings=self.attribute_settings,
             model_sha256=self.model_sha256,
+            first_index=self.first_index,
+            score_column=self.score_column,
+            score_meaning=self.score_meaning,
             arrays={},
         )
         plain = to_plain(header)
@@ -120,13 +141,14 @@ def rows_of(
     if method.needs_probabilities and table.probabilities is None:
         raise InputError(
             f"{method.title} needs probabilities, and the table has none.",
-            "Add p_<class> columns or a binary score, or use --method randomised.",
+            "Add p_<class> columns or a binary score.",
         )
     if method.needs_embeddings and table.embeddings is None:
         raise InputError(
             f"{method.title} needs embeddings, and the table has none.",
             "Audit the model with --embeddings, or add a column of lists named embedding.",
         )
+    check_size(table)
     p = (
         one_hot(table.y_pred, len(table.classes))
         if table.probabilities is None
@@ -143,6 +165,16 @@ def rows_of(
     finite = np.isfinite(rows.probabilities).all(axis=1) & np.isfinite(rows.embeddings).all(axis=1)
     usable = finite & (rows.y_pred != NO_PREDICTION) & (rows.group != UNSEEN)
     return rows if usable.all() else rows.take(usable), usable
+
+
+def check_size(table: Predictions) -> None:
+    """Refuse a table whose scores would not fit in memory."""
+    if len(table) * len(table.classes) > MOST_SCORES:
+        raise InputError(
+            f"{len(table):,} rows of {len(table.classes):,} classes are too many for a "
+            f"post-processor, which takes {MOST_SCORES:,} scores at a time.",
+            f"Give at most {MOST_SCORES // len(table.classes):,} rows, or merge classes.",
+        )
 
 
 def left_alone(usable: Bools) -> list[str]:
@@ -180,6 +212,10 @@ def read_postprocessor(path: Path) -> PostProcessor:
             attribute_settings=stored.attribute_settings,
             model_sha256=stored.model_sha256,
             correction=kind(**arrays),
+            first_index=stored.first_index,
+            score_column=stored.score_column,
+            score_meaning=stored.score_meaning,
+            format=stored.format,
         )
         _try_out(processor)
     except (ValueError, IndexError) as error:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from ifef.core.formatting import percent, points
-from ifef.mitigation.evaluation import Effects, MethodObjective
+from ifef.audit.cells.groups import cell_name, group_name
+from ifef.core.formatting import listing, percent, points
+from ifef.mitigation.evaluation import Accuracy, Effects, MethodObjective
 
 _WORSE_BRIER = 1.1
 
@@ -62,7 +63,25 @@ def conclude(objective: MethodObjective, effects: Effects) -> str:
     if not effects.changed and abs(new - old) < 1e-6:
         return "The method found nothing that it could correct, and changes no output."
     blurred = f" The probabilities get worse: the Brier score goes from {old:.3f} to {new:.3f}."
-    return _aim_and_cost(objective, effects) + (blurred if new > _WORSE_BRIER * old else "")
+    found = _aim_and_cost(objective, effects) + _harm(effects)
+    return found + (blurred if new > _WORSE_BRIER * old else "")
+
+
+def _harm(effects: Effects) -> str:
+    """Name who loses. Whole groups come first, so that their cells cannot crowd them out."""
+    proven = sorted(effects.losers, key=lambda each: each.class_ is not None)
+    likely = [g for g in effects.groups if (g.change.high or 0) < 0 and not g.proven_loss]
+    likely.sort(key=lambda each: each.change.value or 0.0)
+    said = ""
+    for lead, sets in (("Provenly worse", proven), ("Probably worse", likely)):
+        if lost := [_loss(each) for each in sets]:
+            said += f" {lead}: {listing(lost, most=3)}."
+    return said
+
+
+def _loss(each: Accuracy) -> str:
+    name = group_name(each.group) if each.class_ is None else cell_name(each.class_, each.group)
+    return f"{name} (by {points(-(each.change.value or 0))} points)"
 
 
 def _aim_and_cost(objective: MethodObjective, effects: Effects) -> str:

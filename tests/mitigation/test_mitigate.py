@@ -3,23 +3,24 @@
 import csv
 import gzip
 import json
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from ifef.audit.report import build_report
 from ifef.core.errors import InputError
 from ifef.core.evidence.columns import Categorical
 from ifef.core.evidence.evidence import Run
-from ifef.core.evidence.predictions import NO_PREDICTION
+from ifef.core.evidence.predictions import NO_PREDICTION, Predictions
 from ifef.data.predictions import read_predictions
 from ifef.mitigation.methods import groupfair
 from ifef.mitigation.methods.registry import METHODS
 from ifef.mitigation.postprocessor import read_postprocessor
 from ifef.workflows.audit.table import audit_predictions
 from ifef.workflows.audit_folder import write_audit
-from ifef.workflows.mitigate import apply as postprocess
 from ifef.workflows.mitigate.apply import apply_postprocessor
 from ifef.workflows.mitigate.fit import fit_postprocessor, mitigate_audit
 from ifef.workflows.mitigate.model import AuditedModel
@@ -235,19 +236,10 @@ def test_scores_that_are_not_probabilities_are_refused_with_the_cause(fitted):
         apply_postprocessor(fitted("multicalibration")[1], columns)
 
 
-def test_draws_follow_the_chances_and_repeat_only_with_a_seed():
-    chances = np.tile([0.2, 0.0, 0.8], (5000, 1))
-    assert np.bincount(postprocess._draw(chances, 0)) / 5000 == pytest.approx(
-        [0.2, 0, 0.8], abs=0.02
-    )
-    assert np.array_equal(postprocess._draw(chances, 1), postprocess._draw(chances, 1))
-    assert not np.array_equal(postprocess._draw(chances, None), postprocess._draw(chances, None))
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda plain: plain.update(format=2), "Upgrade ifef"),
+        (lambda plain: plain.update(format=3), "Upgrade ifef"),
         (lambda plain: plain.update(method="magic"), "method 'magic'"),
         (lambda plain: plain["classes"].pop(), "wrong shape"),
         (lambda plain: plain["arrays"].pop("chances"), "lacks chances"),
@@ -274,7 +266,7 @@ class TestCommand:
         assert (fit.exit_code, applied.exit_code) == (0, 0)
         assert (
             "falls on unseen rows" in fit.stdout
-            and max(map(len, fit.stdout.splitlines()[:-1])) <= 80
+            and max(map(len, fit.stdout.splitlines()[:-2])) <= 80
         )
         before = json.loads((audit / "report.json").read_text())["overall"]["accuracy"]["value"]
         assert audit_predictions(table, by="a,b").overall.accuracy.value > before + 0.01
@@ -318,7 +310,7 @@ class TestCommand:
     ("lacking", "method", "message"),
     [
         ("embeddings", "josec", "--embeddings"),
-        ("probabilities", "groupfair", "--method randomised"),
+        ("probabilities", "groupfair", "--method josec or randomised"),
     ],
 )
 def test_what_a_method_needs_is_named(lacking, method, message):
@@ -372,3 +364,76 @@ def test_the_tabular_methods_improve_their_objectives_on_adult(method, options, 
 
     assert result.objective.after < 0.8 * result.objective.before
     assert result.effects.overall.change.value > -0.03
+
+
+def test_a_proven_loss_is_named_beside_a_gain_in_accuracy():
+    # One layer for all: what mends the majority breaks a minority that looks the same to it.
+    table = biased(rows=6000, classes=2, lean=0)
+    minority = np.arange(6000) % 8 == 0
+    logits = np.log(table.probabilities) + np.where(minority, 0, 4)[:, None] * [0, 1]
+    leaning = replace(
+        table,
+        y_pred=logits.argmax(axis=1),
+        probabilities=softmax(logits, axis=1),
+        embeddings=np.c_[logits[:, 1] - logits[:, 0], np.ones(6000)],
+        attributes={"who": Categorical(1 * minority, ("most", "few"))},
+    )
+
+    result = fit_on_evidence(evidence_of(leaning, by=("who",)), method="multiaccuracy")
+
+    few = result.effects.groups[1]
+    assert "Accuracy rises" in result.conclusion and few.change.high < 0
+    assert f"Provenly worse: who=few (by {-100 * few.change.value:.1f} points)" in result.conclusion
+
+
+def test_with_fit_on_the_report_has_the_bins_of_the_fit(tmp_path):
+    younger, older = (
+        evidence_of(
+            replace(
+                biased(seed, rows=800), attributes={}, scores={"age": low + np.arange(800.0) % 60}
+            ),
+            by=("age",),
+        )
+        for seed, low in ((1, 10), (2, 20))
+    )
+
+    result = fit_on_evidence(older, fit_on=younger, method="multicalibration", out=tmp_path)
+
+    (age,) = read_postprocessor(tmp_path / "postprocessor.json").attributes
+    sizes = np.bincount(np.searchsorted(age.edges, older.predictions.scores["age"], "right"))
+    assert age.levels == younger.predictions.attribute("age").levels
+    assert [(g.group["age"], g.n) for g in result.effects.groups] == [
+        *zip(age.levels, sizes, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("rows", "classes"), [(5_000, 1_000), (100_000, 10_000)])
+def test_many_classes_with_no_scores_are_refused_with_no_advice_that_fails(method, rows, classes):
+    labels = np.arange(rows) % classes
+    table = Predictions(
+        classes=tuple(map(str, range(classes))),
+        y_true=labels,
+        y_pred=labels,
+        attributes={"a": Categorical(np.arange(rows) % 2, ("x", "y"))},
+    )
+    tracemalloc.start()
+    with pytest.raises(InputError) as caught:
+        fit_on_evidence(evidence_of(table, by=("a",)), method=method)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert "--method" not in str(caught.value) and peak < 20e6
+
+
+def test_more_scores_than_fit_in_memory_are_refused():
+    labels = np.arange(100_000) % 10_000
+    table = Predictions(
+        classes=tuple(map(str, range(10_000))),
+        y_true=labels,
+        y_pred=labels,
+        attributes={"a": Categorical(labels % 2, ("x", "y"))},
+        embeddings=np.ones((100_000, 2)),
+    )
+    with pytest.raises(InputError, match="at most 10,000 rows"):
+        fit_on_evidence(evidence_of(table, by=("a",)), method="josec")

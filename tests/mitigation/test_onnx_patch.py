@@ -172,6 +172,7 @@ def test_a_model_that_disagrees_with_the_post_processor_is_not_kept(audited, tmp
     assert sorted(path.name for path in tmp_path.glob("[!.]*")) == [
         "mitigation.json",
         "postprocessor.json",
+        "report.html",
     ]
 
 

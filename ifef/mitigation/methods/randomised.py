@@ -11,7 +11,6 @@ import numpy as np
 
 from ifef.audit.notions.ranges import log_range, smoothed_rates
 from ifef.core.arrays import Floats, Ints, one_hot, sum_by_code
-from ifef.core.errors import InputError
 from ifef.mitigation.problem import Problem, Rows, Score
 from ifef.stats.bounds import largest
 
@@ -35,6 +34,11 @@ class Flipping:
         return np.asarray(self.chances[rows.group, rows.y_pred, _bands(rows, self.edges)])
 
 
+def can_flip(classes: int, groups: int) -> bool:
+    """Whether the linear programme is small enough to solve."""
+    return groups * classes**2 <= _MOST_VARIABLES
+
+
 def fit_flipping(problem: Problem, rng: np.random.Generator) -> Flipping:
     """Find the most accurate rule whose ε is within the tolerance. An unseen case is left alone.
 
@@ -46,11 +50,6 @@ def fit_flipping(problem: Problem, rng: np.random.Generator) -> Flipping:
 
     rows, count, edges = problem.rows, problem.classes, _edges(problem)
     shape = (problem.groups, count, len(edges) + 1)
-    if np.prod(shape) * count > _MOST_VARIABLES:
-        raise InputError(
-            f"{count:,} classes in {problem.groups:,} groups are too many for a table of chances.",
-            "Name fewer attributes in --by, or choose another --method.",
-        )
     keys = np.ravel_multi_index((rows.group, rows.y_pred, _bands(rows, edges)), shape)
     cases, case = np.unique(keys, return_inverse=True)
     group, said, _ = np.unravel_index(cases, shape)

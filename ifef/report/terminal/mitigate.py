@@ -7,6 +7,7 @@ from ifef.core import formatting
 from ifef.core.formatting import counted, percent, points
 from ifef.mitigation.evaluation import Accuracy
 from ifef.mitigation.result import Corrected, Mitigation
+from ifef.report.terminal.advice import opening
 from ifef.report.terminal.parts import (
     Screen,
     Unwrapped,
@@ -17,6 +18,7 @@ from ifef.report.terminal.parts import (
     text,
     warnings,
 )
+from ifef.report.wording.mitigation import mitigation_advice
 
 _GROUPS_SHOWN = 12
 
@@ -32,6 +34,7 @@ def render_mitigation(result: Mitigation) -> RenderableType:
     hidden = len(effects.groups) - len(groups)
     aim = [objective.before, objective.after]
     return Screen(
+        opening(mitigation_advice(result)),
         [
             heading(result.title, ", ".join(filter(None, asked))),
             line(
@@ -98,4 +101,4 @@ def _written(result: Mitigation) -> list[RenderableType | None]:
             f"{result.patch.largest_difference:.1g} on {counted(result.patch.images, 'photo')}"
         )
         lines.append(text(f"It matches the post-processor to {agreement}.", "dim"))
-    return lines
+    return [*lines, *(Unwrapped("Report: ", x) for x in result.files if x.endswith(".html"))]

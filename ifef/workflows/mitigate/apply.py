@@ -1,28 +1,24 @@
 """Apply a saved post-processor to new predictions, which need no labels."""
 
+import hashlib
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from ifef.core.arrays import Floats, Ints
+from ifef.core.arrays import Floats
 from ifef.core.errors import InputError
-from ifef.core.evidence.predictions import Predictions
 from ifef.core.formatting import listing
-from ifef.data.predictions import read_predictions
-from ifef.data.predictions.outcomes import LABEL_COLUMNS, PREDICTION_COLUMNS
-from ifef.data.predictions.reading import FILE_COLUMNS
-from ifef.data.tables import Table, as_table, write_csv
+from ifef.data.tables import write_csv
 from ifef.mitigation.methods.registry import METHODS
 from ifef.mitigation.postprocessor import PostProcessor, left_alone, read_postprocessor
 from ifef.mitigation.result import Corrected
 from ifef.workflows.arguments import as_flags, refuse_flags
-from ifef.workflows.audit_folder import load_evidence
 from ifef.workflows.mitigate.fit import POSTPROCESSOR
-from ifef.workflows.mitigate.model import AuditedModel
+from ifef.workflows.mitigate.model import AuditedModel, load_classifier_audit
+from ifef.workflows.mitigate.new_rows import NewRows, read_new_rows
 from ifef.workflows.overwriting import check_csv
 from ifef.workflows.tabular import is_audit
 
@@ -34,13 +30,14 @@ def apply_postprocessor(
     out: str | Path | None = None,
     prediction_column: str | None = None,
     score_column: str | None = None,
+    head: str | None = None,
     cache: bool = True,
     seed: int | None = None,
 ) -> Corrected:
     """Correct the predictions in an audit folder or in any table that ``audit_predictions`` takes.
 
-    ``out`` is a CSV file, which can be audited if the table has labels. Without a ``seed`` a
-    randomised rule draws afresh, as it must when it is called on a few rows at a time.
+    ``out`` is a CSV file, which can be audited if the table has labels. No row's result depends on
+    the others. A randomised rule draws afresh, or with a ``seed`` from that and the row's cells.
     """
     path = Path(postprocessor)
     processor = read_postprocessor(path / POSTPROCESSOR if path.is_dir() else path)
@@ -50,11 +47,11 @@ def apply_postprocessor(
     if is_audit(predictions):
         given = as_flags({"prediction_column": prediction_column, "score_column": score_column})
         refuse_flags(given, because="to an audit folder")
-        table, columns, warnings = _from_audit(predictions, processor, cache)
+        rows = _from_audit(predictions, processor, head, cache)
     else:
-        table, columns, warnings = _from_table(
-            predictions, processor, prediction_column, score_column
-        )
+        refuse_flags({"--head": head}, because="to a table")
+        rows = read_new_rows(predictions, processor, prediction_column, score_column)
+    table, columns, warnings = rows.table, rows.columns, rows.warnings
     outputs, usable = processor.outputs(table)
     if not usable.any():
         known = "; ".join(f"{each.name}: {listing(each.levels)}" for each in processor.attributes)
@@ -63,7 +60,12 @@ def apply_postprocessor(
             (f"The levels are {known}." if known else "Check the scores and the embeddings."),
         )
     warnings += left_alone(usable)
-    chosen = _draw(outputs, seed) if spec.randomised else outputs.argmax(axis=1)
+    chosen = outputs.argmax(axis=1)
+    if spec.randomised:
+        draws: Floats = np.random.default_rng(seed).random(len(table))
+        # A file of format 1 still gives, for a seed, the draws that it always gave.
+        draws = draws if seed is None or processor.format == 1 else _own_draws(rows, seed)
+        chosen = (outputs.cumsum(axis=1)[:, :-1] <= draws[:, None]).sum(axis=1)
     chosen = np.where(usable, chosen, table.y_pred)
     names = np.array([*table.classes, None], dtype=object)[chosen].tolist()
     outputs[~usable] = np.nan if table.probabilities is None else table.probabilities[~usable]
@@ -82,15 +84,23 @@ def apply_postprocessor(
     )
 
 
-def _draw(chances: Floats, seed: int | None) -> Ints:
-    draws = np.random.default_rng(seed).random((len(chances), 1))
-    return np.asarray((chances.cumsum(axis=1)[:, :-1] <= draws).sum(axis=1))
+def _own_draws(rows: NewRows, seed: int) -> Floats:
+    """Return a uniform number for each row, from its cells. Equal rows each get their own."""
+    table, seen, draws = rows.table, Counter[str](), []
+    cells = [column for name, column in sorted(rows.columns.items()) if name != rows.label]
+    scores = [] if table.probabilities is None else [table.probabilities[:, -1].round(6)]
+    for row in zip(table.y_pred, *scores, *cells, strict=True):
+        key = repr(list(map(str, row)))
+        seen[key] += 1
+        digest = hashlib.blake2b(f"{seed} {seen[key]} {key}".encode(), digest_size=6).digest()
+        draws.append(int.from_bytes(digest) / 2**48)
+    return np.array(draws)
 
 
 def _from_audit(
-    folder: str | Path, processor: PostProcessor, cache: bool
-) -> tuple[Predictions, dict[str, Iterable[object]], list[str]]:
-    evidence = load_evidence(folder)
+    folder: str | Path, processor: PostProcessor, head: str | None, cache: bool
+) -> NewRows:
+    evidence = load_classifier_audit(folder, head)
     table, warnings = evidence.predictions, []
     if table.classes != processor.classes:
         raise InputError(
@@ -114,38 +124,4 @@ def _from_audit(
     columns: dict[str, Iterable[object]] = {} if table.files is None else {"file": table.files}
     columns["label"] = np.array(table.classes, dtype=object)[table.y_true]
     columns |= {name: column.values() for name, column in table.attributes.items()}
-    return table, columns | dict(table.scores), warnings
-
-
-def _from_table(
-    source: Any, processor: PostProcessor, prediction_column: str | None, score_column: str | None
-) -> tuple[Predictions, dict[str, Iterable[object]], list[str]]:
-    by = [attribute.name for attribute in processor.attributes]
-    given = as_table(source, expect=[*PREDICTION_COLUMNS, "score", *by])
-    label = given.find(*LABEL_COLUMNS)
-    evidence = read_predictions(
-        _with_stand_in_labels(given, label, processor.classes[0]),
-        by=by,
-        classes=processor.classes,
-        prediction_column=prediction_column,
-        score_column=score_column,
-    )
-    table = evidence.predictions
-    if METHODS[processor.method].needs_probabilities and table.probabilities is None:
-        cause = " ".join((f"{given.source} has no usable probabilities.", *evidence.warnings))
-        raise InputError(
-            f"{cause}", "Give p_<class> columns or a binary score, and no row of totals."
-        )
-    # The old predictions and scores stay behind, or an audit of the result would take them up.
-    kept = [given.find(*FILE_COLUMNS), label]
-    kept += [given.find(name) for name in (*table.attributes, *table.scores)]
-    columns: dict[str, Iterable[object]] = {
-        name: given.texts(name) for name in given.names if name in kept and given.is_plain(name)
-    }
-    return table, columns, list(evidence.warnings)
-
-
-def _with_stand_in_labels(table: Table, label: str | None, class_: str) -> Table:
-    """Give every row one label. The reader needs them, and nothing here may depend on them."""
-    arrow = table.arrow if label is None else table.arrow.drop_columns([label])
-    return replace(table, arrow=arrow.append_column("label", pa.repeat(class_, len(table))))
+    return NewRows(table, columns | dict(table.scores), "label", warnings)

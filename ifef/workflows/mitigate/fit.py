@@ -1,11 +1,13 @@
 """Fit a post-processor on some rows of an audit, and report what it does to the others."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from ifef.audit.cells.groups import group_rows
 from ifef.audit.notions.families import Family
 from ifef.core.arrays import Bools
 from ifef.core.errors import InputError
@@ -17,17 +19,26 @@ from ifef.core.storage.records import to_json
 from ifef.mitigation.constraints import CONSTRAINTS, DEFAULT_CONSTRAINT
 from ifef.mitigation.evaluation import measure_effects, measure_objective
 from ifef.mitigation.grouping import Attribute
+from ifef.mitigation.methods.randomised import Flipping, can_flip
 from ifef.mitigation.methods.registry import METHODS, MitigationMethod
-from ifef.mitigation.postprocessor import PostProcessor, left_alone, rows_of
+from ifef.mitigation.postprocessor import PostProcessor, check_size, left_alone, rows_of
 from ifef.mitigation.problem import Problem, one_thread
 from ifef.mitigation.result import Mitigation, Patch, conclude
+from ifef.report.html.mitigation import render_mitigation_page
 from ifef.workflows.arguments import as_names, choose, refuse_flags
-from ifef.workflows.audit_folder import load_evidence
-from ifef.workflows.mitigate.model import MODEL, RESULT, AuditedModel, check_out
+from ifef.workflows.mitigate.model import (
+    MODEL,
+    PAGE,
+    RESULT,
+    AuditedModel,
+    check_out,
+    load_classifier_audit,
+)
 from ifef.workflows.mitigate.rows import divide_rows
 
 POSTPROCESSOR = "postprocessor.json"
 _LEAST_ROWS = 30
+_ADD_SCORES = "Add p_<class> columns or a binary score"
 
 
 def mitigate_audit(
@@ -39,6 +50,7 @@ def mitigate_audit(
     by: str | Sequence[str] | None = None,
     constraint: str | None = None,
     tolerance: float | None = None,
+    head: str | None = None,
     model: str | Path | None = None,
     data: str | Path | None = None,
     provider: str | None = None,
@@ -53,10 +65,10 @@ def mitigate_audit(
     if name == "refit":
         raise InputError("refit is no post-processor.", "Call ifef.refit_model.")
     return fit_postprocessor(
-        AuditedModel(load_evidence(audit), model, data, cache, provider),
+        AuditedModel(load_classifier_audit(audit, head), model, data, cache, provider),
         name,
         out=out,
-        fit_on=None if fit_on is None else load_evidence(fit_on),
+        fit_on=None if fit_on is None else load_classifier_audit(fit_on, head),
         by=by,
         constraint=constraint,
         tolerance=tolerance,
@@ -79,13 +91,14 @@ def fit_postprocessor(
     evidence, spec = audited.evidence, METHODS[name]
     constraint, tolerance = _settle(name, constraint, tolerance)
     if out is not None:
-        names = [POSTPROCESSOR, RESULT, *([MODEL] if spec.needs_embeddings else [])]
+        names = [POSTPROCESSOR, PAGE, RESULT, *([MODEL] if spec.needs_embeddings else [])]
         check_out(Path(out), names, inputs=[audited.model or evidence.run.model])
     by = evidence.by if by is None else as_names(by)
     if not by:
         raise InputError(
             "With no attributes there are no groups to even out.", "Name some in --by."
         )
+    _check_usable(name, evidence, by)
     sides = divide_rows(audited, by, fit_on=fit_on, embeddings=spec.needs_embeddings, seed=seed)
     pose = partial(_problem, spec, sides.attributes, constraint, tolerance)
     first, _ = pose(sides.fitted, purpose="fit on")
@@ -102,6 +115,9 @@ def fit_postprocessor(
         attribute_settings={} if spec.needs_embeddings else evidence.run.attribute_settings,
         model_sha256=evidence.run.model_sha256,
         correction=correction,
+        first_index=(fit_on or evidence).run.first_index,
+        score_column=(fit_on or evidence).run.score_column,
+        score_meaning=(fit_on or evidence).run.score_meaning,
     )
     outputs, usable = processor.outputs(sides.fresh)
     effects = measure_effects(
@@ -131,13 +147,14 @@ def fit_postprocessor(
         objective=objective,
         effects=effects,
         patch=patch,
-        files=() if out is None else tuple(str(Path(out, each)) for each in (*files, RESULT)),
+        files=() if out is None else tuple(str(Path(out, each)) for each in (*files, PAGE, RESULT)),
         notes=tuple(notes),
         warnings=tuple(warnings),
         seed=seed,
     )
     if out is not None:
-        write_folder(Path(out), {**files, RESULT: to_json(result)})
+        page = render_mitigation_page(result)
+        write_folder(Path(out), {**files, PAGE: page, RESULT: to_json(result)})
     return result
 
 
@@ -158,6 +175,32 @@ def _settle(
             f"Give a number from 0 to 10; the default is {spec.tolerance}.",
         )
     return constraint, spec.tolerance if tolerance is None else tolerance
+
+
+def _check_usable(name: str, evidence: Evidence, by: Sequence[str]) -> None:
+    """Refuse a method that this audit cannot have, and advise only those that it can."""
+    table = evidence.predictions
+    classes, groups = len(table.classes), math.prod(group_rows(table, by).shape)
+
+    def obstacle(spec: MitigationMethod) -> tuple[str, str] | None:
+        if spec.needs_probabilities and table.probabilities is None:
+            return "needs probabilities, and the table has none", _ADD_SCORES
+        if spec.needs_embeddings and table.embeddings is None and evidence.run.model is None:
+            remedy = "Audit the model with --embeddings, or add a column of lists named embedding"
+            return "needs embeddings, and the table has none", remedy
+        if spec.kind is Flipping and not can_flip(classes, groups):
+            fewer = "Name fewer attributes in --by" if can_flip(classes, 2) else "Merge classes"
+            return f"cannot hold the chances of {classes:,} classes in {groups:,} groups", fewer
+        return None
+
+    if found := obstacle(METHODS[name]):
+        others = [other for other, spec in METHODS.items() if obstacle(spec) is None]
+        others = ["refit", *others] if evidence.run.model else others
+        otherwise = f", or use --method {' or '.join(others[:2])}." if others else "."
+        if not others and found[1] != _ADD_SCORES and table.probabilities is None:
+            otherwise = ", or add p_<class> columns. No method takes this table as it is."
+        raise InputError(f"{METHODS[name].title} {found[0]}.", found[1] + otherwise)
+    check_size(table)
 
 
 def _problem(

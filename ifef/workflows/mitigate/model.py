@@ -26,6 +26,7 @@ from ifef.mitigation.onnx_patch import patched_model
 from ifef.mitigation.postprocessor import PostProcessor
 from ifef.mitigation.problem import Patchable
 from ifef.mitigation.result import Patch
+from ifef.workflows.audit_folder import load_evidence
 from ifef.workflows.overwriting import refuse_overwriting_audit, same_place
 from ifef.workflows.scoring import (
     ModelOnDataset,
@@ -36,10 +37,21 @@ from ifef.workflows.scoring.reopening import reopen
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-MODEL, RESULT = "model.onnx", "mitigation.json"
+MODEL, PAGE, RESULT = "model.onnx", "report.html", "mitigation.json"
 _CHECKED_IMAGES = 32
 _TOLERANCE = 0.01
 """In probability. float32 leaves about 1e-5, but a model in 8 or 16 bits may be fused otherwise."""
+
+
+def load_classifier_audit(folder: str | Path, head: str | None = None) -> Evidence:
+    """Open an audit, or one head of it, whose rows each have one class."""
+    evidence = load_evidence(folder, head=head)
+    if evidence.detections is not None:
+        raise InputError(
+            f"{folder} is an audit of a detector, and ifef mitigate mends only classifiers.",
+            "Retrain it with more photos of the weak cells, and check it with ifef compare.",
+        )
+    return evidence
 
 
 @dataclass(frozen=True, eq=False)
