@@ -42,6 +42,7 @@ _OUT = "ifef-mitigation"
     metavar="AUDIT_DIR",
     help="Fit a post-processor on this audit, not on half the rows.",
 )
+@click.option("--head", metavar="NAME", help="The head to mend, in an audit of several.")
 @click.option("--by", type=options.NAMES, help="The attributes. The audit's own if not given.")
 @click.option(
     "--constraint",
@@ -57,6 +58,7 @@ _OUT = "ifef-mitigation"
     help="Where the model runs. The audit's own if not given.",
 )
 @options.switch_off("cache", "Neither read nor store cached results.")
+@options.switch_off("images", "For refit: leave photos out of the report, for private data.")
 @click.option(
     "--apply",
     type=options.PATH,
@@ -81,6 +83,7 @@ def mitigate(
     out: Path | None,
     as_json: bool,
     cache: bool,
+    images: bool,
     **given: Any,
 ) -> None:
     """Fix the audited model with a new head, and prove it on unseen photos.
@@ -106,7 +109,7 @@ def mitigate(
         from ifef.report.terminal.mitigate import render_corrected
         from ifef.workflows.mitigate.apply import apply_postprocessor
 
-        chosen = only(*columns, because="to --apply")
+        chosen = only(*columns, "head", because="to --apply")
         if out is None and not as_json:
             raise click.UsageError("Give --out FILE.csv for the corrected predictions, or --json.")
         corrected = apply_postprocessor(apply, source, out=out, seed=seed, **chosen)
@@ -116,14 +119,14 @@ def mitigate(
         return
     refuse_flags(as_flags({name: given[name] for name in columns}), because="without --apply")
     method = given.pop("method") or "refit"
-    shared, because = ("by", "model", "data", "provider"), f"to --method {method}"
+    shared, because = ("head", "by", "model", "data", "provider"), f"to --method {method}"
     if method.strip().lower() == "refit":
         from ifef.report.terminal.refit import render_refit
         from ifef.workflows.mitigate.refit import refit_model
 
         own = ("train", "train_labels", "backbone", "preprocess", "target", "policy")
         chosen = only(*shared, *own, because=because)
-        refit = refit_model(source, out=out or _OUT, seed=seed or 0, **chosen)
+        refit = refit_model(source, out=out or _OUT, images=images, seed=seed or 0, **chosen)
         show(refit, render_refit, as_json=as_json)
         return
     from ifef.report.terminal.mitigate import render_mitigation

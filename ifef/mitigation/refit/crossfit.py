@@ -147,19 +147,29 @@ class _Fitter:
         held = held.take(self.blocks[held.rows] != without)
         base, shares = self._mix(self.blocks != without)
         own = held.take(self.audited[held.rows])
-        old_share, own = _blend(own, self.rows.old, shares, base)
         flattered = _flattered(held, self.audited[held.rows], base)
+        choice = self._choose(own if flattered else held, base)
         # The audited model may have learned the training photos, so its say is not tried on them.
-        held = own if old_share or flattered else held
-        audited = self.audited[held.rows]
-        before = self.rows.before[held.rows[audited]]
-        choice = choose_pressure(held, base, target=self.target, audited=audited, before=before)
+        old_share, blended = _blend(own, self.rows.old, shares, base)
+        if old_share:
+            plain = choice if flattered or len(own.rows) == len(held.rows) else None
+            plain, mixed = plain or self._choose(own, base), self._choose(blended, base)
+            # Its scores do not tell the groups apart, so they dilute the weight of a weak cell.
+            if plain.beats(mixed):
+                old_share = 0.0
+            else:
+                choice, own = mixed, blended
         weights = choice.weights * own.calibrating_scale(choice.weights)
         layer = self.regression.solve(() if without is None else {without})
         kernel, bias = (merge_cells(part, (1 - old_share) * weights) for part in layer)
         old_weights = old_share * (shares * weights).sum(axis=1) if old_share else None
         head = KernelHead(self.kernel, kernel, bias, old_weights)
         return Fit(head=head, choice=choice, old_share=old_share, flattered=flattered)
+
+    def _choose(self, held: HeldOut, base: Floats) -> Choice:
+        audited = self.audited[held.rows]
+        before = self.rows.before[held.rows[audited]]
+        return choose_pressure(held, base, target=self.target, audited=audited, before=before)
 
     def _mix(self, fitted: Bools) -> tuple[Floats, Floats]:
         """Return weights that give the rows the audit's mix of cells, and P(group | class)."""

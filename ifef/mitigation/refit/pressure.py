@@ -10,11 +10,11 @@ from ifef.mitigation.refit.weights import HeldOut, weight_path
 PRESSURES = (0.0, 1.0, 2.0, 3.0, 5.0, 8.0, 12.0, 20.0)
 TARGETS = ("balanced", "worst", "accuracy")
 
-_PRICE = {"balanced": 1.0, "worst": 0.1}
+_PRICE = {"balanced": 0.5, "worst": 0.1}
 """The points of the weakest cell that a point of accuracy is worth. It stops a flat curve's luck
 from being bought with real accuracy."""
 _SPARE = 0.005
-"""Accuracy that may be spent even if the gain over the old model is within its noise."""
+"""Accuracy that may be spent even if the gain over the old model is within two standard errors."""
 _SOFTNESS = 0.02
 """Cells within about this much of the weakest count toward it."""
 _LEAST_ROWS = 10
@@ -40,6 +40,13 @@ class Choice:
     trials: tuple[Trial, ...]
     floor: float | None
     """The least accuracy that was allowed."""
+    accuracy: float
+    worth: float
+    """Of the chosen trial, to the target."""
+
+    def beats(self, other: "Choice") -> bool:
+        """Whether it serves the target clearly better, on the same rows."""
+        return self.accuracy >= (other.floor or 0) and self.worth > other.worth + _SOFTNESS
 
 
 def choose_pressure(
@@ -73,14 +80,15 @@ def choose_pressure(
         accuracy = (accuracy + correct[:, audited].mean() - accuracy.mean()).clip(0, 1)
         noise = np.std(1.0 * correct[0, audited] - before) / np.sqrt(len(before))
         old, best = float(before.mean()), float(accuracy.max())
-        floor = min(best, max(old, min(old + noise, best - _SPARE)))
+        floor = min(best, max(old, min(old + 2 * noise, best - _SPARE)))
     if target in ("worst", "accuracy"):
         floor = None
     worth = accuracy if target == "accuracy" else weakest + _PRICE.get(str(target), 0.1) * accuracy
     chosen = int(np.where(accuracy >= (floor or 0), worth, -np.inf).argmax())
     *_, weights = weight_path(held, base, PRESSURES[: chosen + 1], cell=cell)
     trials = map(Trial, PRESSURES, accuracy.tolist(), weakest.tolist())
-    return Choice(PRESSURES[chosen], weights, tuple(trials), floor and float(floor))
+    least, found = floor and float(floor), (float(accuracy[chosen]), float(worth[chosen]))
+    return Choice(PRESSURES[chosen], weights, tuple(trials), least, *found)
 
 
 def _weakest(held: HeldOut, correct: Bools, cell: int | None) -> float:

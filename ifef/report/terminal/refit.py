@@ -3,9 +3,10 @@
 from rich.console import RenderableType
 
 from ifef.audit.compare.comparison import Change
-from ifef.core.formatting import count, counted, percent, points, with_bounds
+from ifef.core.formatting import count, counted, percent
 from ifef.core.remarks import lead_of
 from ifef.mitigation.refit.result import Cost, Refit
+from ifef.report.terminal.advice import opening
 from ifef.report.terminal.comparison import STAR_NOTE, change_cells
 from ifef.report.terminal.parts import (
     Block,
@@ -19,7 +20,8 @@ from ifef.report.terminal.parts import (
     verdict,
 )
 from ifef.report.wording.comparison import change_name
-from ifef.report.wording.rules import in_reading_order
+from ifef.report.wording.mitigation import refit_advice, split_command
+from ifef.report.wording.rules import rule_bounds, rule_name, rule_value
 
 _CELLS_SHOWN = 8
 _STYLES = {"better": "bold green", "mixed": "bold yellow", "worse": "bold red", "unproven": "bold"}
@@ -27,16 +29,16 @@ _STYLES = {"better": "bold green", "mixed": "bold yellow", "worse": "bold red", 
 
 def render_refit(result: Refit) -> RenderableType:
     """Return the comparison, the verdicts, the conclusion and what to do next."""
-    comparison, added = result.comparison, result.rows_trained
-    sides = (comparison.gaps_before, comparison.gaps_after)
+    added = result.rows_trained
     costs, decisions = (
         (result.cost_before, result.cost_after),
         (result.decision_before, result.decision_after),
     )
     figures = [
         *(
-            (name, *(with_bounds(side[name], points) for side in sides))
-            for name in in_reading_order(sides[0])[:2]
+            (rule_name(pair[0]), *(f"{rule_value(each)} ({rule_bounds(each)})" for each in pair))
+            for pair in zip(*(each.rules for each in decisions), strict=False)
+            if rule_name(pair[0]) == rule_name(pair[1])
         ),
         ("size", *(f"{each.size_bytes / 1e6:,.1f} MB" for each in costs)),
         ("latency", *map(_latency, costs)),
@@ -44,6 +46,7 @@ def render_refit(result: Refit) -> RenderableType:
     ]
     model, *others = result.files or (None,)
     return Screen(
+        opening(refit_advice(result)),
         [
             heading(
                 f"A new head on {result.backbone or 'its own features'}",
@@ -56,16 +59,13 @@ def render_refit(result: Refit) -> RenderableType:
             ),
         ],
         _cells(result),
-        [
-            table(["", "before", "after"], figures),
-            text(decisions[1].summary, "dim") if decisions[1].verdict != "pass" else None,
-        ],
+        table(["", "before", "after"], figures),
         remarks(map(lead_of, result.notes), result.warnings),
         line(text(result.outcome.upper(), _STYLES[result.outcome]), "  ", result.conclusion),
         [
             Unwrapped("Model: ", text(model, "bold")) if model else None,
             *(Unwrapped("Report: ", each) for each in others if str(each).endswith(".html")),
-            *(Unwrapped(text("Next: ", "dim"), step) for step in result.next_steps),
+            *(part for step in result.next_steps[1:] for part in _also(*split_command(step))),
         ],
     )
 
@@ -99,3 +99,7 @@ def _cells(result: Refit) -> Block:
 
 def _latency(cost: Cost) -> str:
     return "n/a" if cost.latency_ms is None else f"{cost.latency_ms:,.2f} ms"
+
+
+def _also(step: str, command: str | None) -> Block:
+    return [line(text("Also: ", "dim"), step), Unwrapped("  ", command) if command else None]

@@ -1,7 +1,7 @@
 """The photos that a new head is fitted on: the audit's, and any that ``--train`` adds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,9 @@ from ifef.core.evidence.predictions import Predictions
 from ifef.core.formatting import counted, listing
 from ifef.core.parallel import slices
 from ifef.core.storage.matrices import new_matrix
-from ifef.data.datasets import Dataset, open_dataset
+from ifef.data.datasets import Dataset
 from ifef.data.datasets.pooling import column_text
+from ifef.data.datasets.training import open_training_set
 from ifef.inference.feature_runner import FeatureRunner
 from ifef.inference.scoring.pipeline import score_dataset
 from ifef.mitigation.grouping import UNSEEN, Attribute, groups_of
@@ -56,9 +57,7 @@ def open_training(
 ) -> ModelOnDataset:
     """Open the training photos as the audit opened its own."""
     evidence = audited.evidence
-    dataset = open_dataset(
-        train, replace(evidence.data_spec, labels=labels, where={}), split="train"
-    )
+    dataset = open_training_set(train, labels, evidence.data_spec)
     subject = audited.open(dataset.spelt_as([*by, *filter(None, [evidence.cluster])]))
     known = subject.dataset.column_names(subject.options.attribute_settings)
     if absent := [name for name in by if name not in known]:
@@ -142,7 +141,7 @@ def read_training(
             f"Every photo in {dataset.location} is unreadable, or is in the audit already.",
             "Give --train other photos, or leave it out.",
         )
-    notes, warnings = list(dataset.notes), list(dataset.warnings)
+    notes, warnings = list(dataset.notes), [*dataset.doubts, *dataset.warnings]
     if shared.any():
         notes.append(
             f"The audit has {counted(shared.sum(), 'photo')} of --train, which count once."

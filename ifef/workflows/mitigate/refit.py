@@ -1,6 +1,5 @@
 """Give an audited model a new head, and judge that on photos that it never saw."""
 
-import shlex
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,12 +9,13 @@ import numpy as np
 
 from ifef.audit.cells.counts import count_evidence
 from ifef.audit.cells.groups import cell_name, group_rows
-from ifef.audit.compare.comparison import compare
+from ifef.audit.compare.comparison import compare, in_turns
 from ifef.audit.gate.metrics import MetricInputs
 from ifef.audit.gate.policy import Policy
 from ifef.audit.gate.verdict import Decision, judge
 from ifef.core.arrays import Floats
-from ifef.core.errors import InputError, UnavailableError, unknown_name
+from ifef.core.errors import InputError, unknown_name
+from ifef.core.evidence.conditions import NO_CONDITIONS
 from ifef.core.evidence.evidence import Evidence
 from ifef.core.evidence.predictions import Predictions
 from ifef.core.formatting import counted, percent
@@ -23,33 +23,29 @@ from ifef.core.remarks import Remark
 from ifef.core.storage.folders import Content, write_folder
 from ifef.core.storage.records import to_json
 from ifef.data.names import NameIndex
-from ifef.data.tables import csv_text
 from ifef.inference.classifier import Classifier
-from ifef.inference.feature_runner import FeatureRunner
-from ifef.inference.graphs import dinov2
-from ifef.inference.graphs.appender import GraphAppender
 from ifef.inference.timing.speed import measure_speeds, record_speed
 from ifef.mitigation.grouping import UNSEEN, Attribute, groups_of
-from ifef.mitigation.onnx_patch import class_probabilities, end_with
 from ifef.mitigation.refit.crossfit import CrossFit, cross_fit
-from ifef.mitigation.refit.head import KernelHead
 from ifef.mitigation.refit.pressure import TARGETS
-from ifef.mitigation.refit.result import Cost, Outcome, Refit, conclude, losers_of
-from ifef.mitigation.result import Patch
+from ifef.mitigation.refit.result import Cost, Refit, conclude, losers_of
+from ifef.report.html.mitigation import render_refit_page
 from ifef.workflows.arguments import as_names, refuse_flags
 from ifef.workflows.audit.criteria import Criteria
-from ifef.workflows.audit_folder import load_evidence
+from ifef.workflows.explain import take_pictures
 from ifef.workflows.mitigate import photos
 from ifef.workflows.mitigate.backbones import open_features
+from ifef.workflows.mitigate.export import export_model, weights_csv
 from ifef.workflows.mitigate.model import (
     MODEL,
+    PAGE,
     RESULT,
     AuditedModel,
-    check_model,
     check_out,
-    spread_rows,
-    stamp_descent,
+    load_classifier_audit,
 )
+from ifef.workflows.mitigate.next_steps import audit_command, next_steps
+from ifef.workflows.provenance import command_line
 
 _WEIGHTS = "sample_weights.csv"
 _TIMING_S = 0.15
@@ -64,23 +60,27 @@ def refit_model(
     backbone: str | Path | None = None,
     preprocess: str | Path | None = None,
     target: str = "balanced",
+    head: str | None = None,
     by: str | Sequence[str] | None = None,
     policy: str | Path | None = None,
     model: str | Path | None = None,
     data: str | Path | None = None,
     provider: str | None = None,
     cache: bool = True,
+    images: bool = True,
     seed: int = 0,
 ) -> Refit:
     """Fit a new head on an audited model's features, or on a backbone's, and compare the two.
 
     Each argument is the ``ifef mitigate`` flag of its name. Nothing is written without ``out``.
     """
+    # The audit is the one argument that is no flag.
+    again = [word for word in command_line("mitigate", refit_model, locals()) if word != "--audit"]
     if train is None:
         refuse_flags({"--train-labels": train_labels}, because="without --train")
     if backbone is None:
         refuse_flags({"--preprocess": preprocess}, because="without --backbone")
-    evidence = load_evidence(audit)
+    evidence = load_classifier_audit(audit, head)
     if evidence.run.model is None:
         raise InputError(
             f"{audit} is an audit of a table, so there is no model to refit.",
@@ -94,7 +94,7 @@ def refit_model(
     target, aim = _aim(target, table, attributes)
     if out is not None:
         inputs = [model or evidence.run.model, backbone, train_labels]
-        check_out(Path(out), [MODEL, _WEIGHTS, RESULT], inputs=inputs)
+        check_out(Path(out), [MODEL, _WEIGHTS, PAGE, RESULT], inputs=inputs)
     audited = AuditedModel(evidence, model, data, cache, provider)
     subject = audited.open()
     dataset = photos.audited_photos(subject, table)
@@ -114,7 +114,7 @@ def refit_model(
         rows = photos.fitting_rows(evidence, parts, attributes, old)
         fitted = cross_fit(rows, target=aim, seed=seed)
         path = Path(scratch, MODEL)
-        new, patch = _export(path, runner, subject.classifier, fitted.fit.head, parts, seed)
+        new, patch = export_model(path, runner, subject.classifier, fitted.fit.head, parts, seed)
         speeds = measure_speeds([subject.classifier, new], seconds=_TIMING_S)
         content = path.read_bytes()
 
@@ -122,16 +122,18 @@ def refit_model(
     refitted = replace(table, y_pred=unseen.argmax(axis=1), probabilities=unseen, embeddings=None)
     run = replace(evidence.run, model=str(Path(out or "", MODEL)), model_sha256=new.model.sha256)
     before = record_speed(evidence, speeds[0])
-    after = record_speed(replace(evidence, predictions=refitted, run=run), speeds[1])
+    # A stress test was of the audited model, and says nothing of the new one.
+    after = replace(evidence, predictions=refitted, run=run, conditions=NO_CONDITIONS)
+    after = record_speed(after, speeds[1])
     comparison = compare(before, after)
     outcome, conclusion = conclude(comparison)
     decision, fit = _decide(after, criteria.policy), fitted.fit
-    files: dict[str, Content] = {MODEL: content, _WEIGHTS: _weights_csv(fitted, parts[-1])}
-    untried = {"train": train is None, "backbone": backbone is None}
+    files: dict[str, Content] = {MODEL: content, _WEIGHTS: weights_csv(fitted, parts[-1])}
+    confirm = audit_command(evidence, str(run.model), policy)
     result = Refit(
         outcome=outcome,
         conclusion=conclusion,
-        next_steps=_next_steps(outcome, decision, run.model or "", **untried),
+        next_steps=next_steps(outcome, decision, confirm=confirm, again=again),
         comparison=comparison,
         losers=losers_of(comparison),
         decision_before=_decide(before, criteria.policy),
@@ -148,13 +150,16 @@ def refit_model(
         cost_before=Cost(subject.classifier.model.size_bytes, before.run.latency_ms),
         cost_after=Cost(len(content), after.run.latency_ms),
         patch=patch,
-        files=() if out is None else tuple(str(Path(out, each)) for each in (*files, RESULT)),
+        files=() if out is None else tuple(str(Path(out, each)) for each in (*files, PAGE, RESULT)),
         notes=(*notes, *_choices(fitted)),
-        warnings=(*evidence.warnings, *warnings),
+        warnings=(*evidence.doubts, *warnings),
         seed=seed,
     )
     if out is not None:
-        write_folder(Path(out), {**files, RESULT: to_json(result)})
+        # An audit that was made with --no-images is of private photos.
+        shown = in_turns([comparison]) if images and evidence.pictures else []
+        page = render_refit_page(result, take_pictures(subject, evidence, shown, overlays=False))
+        write_folder(Path(out), {**files, PAGE: page, RESULT: to_json(result)})
     return result
 
 
@@ -192,49 +197,8 @@ def _new_levels(more: photos.Photos, attributes: Sequence[Attribute]) -> list[st
     return found
 
 
-def _export(
-    path: Path,
-    runner: FeatureRunner,
-    classifier: Classifier,
-    head: KernelHead,
-    parts: Sequence[photos.Photos],
-    seed: int,
-) -> tuple[Classifier, Patch]:
-    """Write the model, once it has matched the head on some real photos."""
-    proto = runner.model.proto()
-    tail = GraphAppender(proto)
-    old = None if head.old_weights is None else class_probabilities(tail, classifier)
-    end_with(tail, head.build(tail, runner.extractor.build(tail), old), runner, classifier.classes)
-    images = [parts[0].dataset.image(row) for row in spread_rows(range(len(parts[0].dataset)))]
-    features = runner.outputs([runner.resize(image) for image in images])["features"]
-    expected = head.probabilities(
-        head.kernel(features), classifier.predict(images) if old else None
-    )
-    learned = np.concatenate([np.asarray(part.table.digests)[part.usable] for part in parts])
-    stamp_descent(proto, runner, classifier, "refit", learned, seed)
-    try:
-        return check_model(path, proto, runner.provider, images, expected)
-    except InputError as error:
-        raise UnavailableError(
-            f"The new model was not kept. {error.cause}", "Refit the fp32 model, or a backbone."
-        ) from error
-
-
 def _decide(evidence: Evidence, policy: Policy) -> Decision:
     return judge(MetricInputs(evidence, count_evidence(evidence)), policy, plan=False).decision
-
-
-def _weights_csv(fitted: CrossFit, part: photos.Photos) -> str:
-    """Return a weight for each training photo, or with no ``--train`` for each audited one."""
-    rows, table = np.flatnonzero(part.usable), part.table
-    return csv_text(
-        {
-            "file": part.dataset.files[rows],
-            "path": [part.dataset.path(row) for row in rows.tolist()],
-            "label": np.array(table.classes, dtype=object)[table.y_true[rows]],
-            "weight": fitted.sample_weights(len(rows)).round(4),
-        }
-    )
 
 
 def _choices(fitted: CrossFit) -> list[str]:
@@ -251,21 +215,3 @@ def _choices(fitted: CrossFit) -> list[str]:
             )
         )
     return notes
-
-
-def _next_steps(
-    outcome: Outcome, decision: Decision, model: str, *, train: bool, backbone: bool
-) -> tuple[str, ...]:
-    """Say what to do with the model and, if it falls short, what has not been tried."""
-    confirm = f"ifef audit --model {shlex.quote(model)} --data NEW_PHOTOS --gate"
-    steps = {
-        "better": [f"Confirm it on photos that it has not seen: {confirm}"],
-        "mixed": [f"If the losses are acceptable, confirm it on unseen photos: {confirm}"],
-    }.get(outcome, ["Keep the audited model."])
-    if outcome != "better" or decision.verdict == "fail":
-        steps += ["Add the training photos, with --train DIR."] * train
-        steps += [f"Try stronger features, with --backbone {dinov2.NAME}."] * backbone
-        steps += ["Add labelled photos of the weakest cells."] * (not train or not backbone)
-    elif decision.verdict == "inconclusive":
-        steps.append("A verdict takes more labelled photos than this audit has.")
-    return tuple(steps)
