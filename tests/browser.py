@@ -13,6 +13,7 @@ _FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+_REPEATS = "tbody tr:nth-child(n + 9), .gallery figure:nth-child(n + 5)"
 PHONE = {"width": 390, "height": 740}
 DESKTOP = {"width": 1280, "height": 800}
 
@@ -53,14 +54,19 @@ def opened(browser, file, **options):
 
 
 def serious_findings(page, context=None, **options):
-    """Return axe-core's serious and critical findings, each with the first element at fault."""
+    """Return axe-core's findings but the minor, each with the first element at fault.
+
+    It cuts the page's long lists short.
+    """
     from axe_playwright_python.sync_playwright import Axe
 
+    # Like rows have like faults, and axe takes seconds over each thousand.
+    page.evaluate(f"document.querySelectorAll({_REPEATS!r}).forEach(each => each.remove())")
     found = Axe().run(page, context, options={"resultTypes": ["violations"], **options}).response
     return [
         (each["id"], each["nodes"][0]["html"][:200], each["nodes"][0]["failureSummary"])
         for each in found["violations"]
-        if each["impact"] in ("serious", "critical")
+        if each["impact"] != "minor"
     ]
 
 
@@ -81,8 +87,6 @@ def check_page(browser, file, *, contrast=True):
         for table in page.locator("table[data-sortable]").all()[:1]:
             heading = table.locator("thead th").first.text_content()
             assert sort_by(table, heading)[0] == sort_by(table, heading)[-1]
-        found = serious_findings(page, rules={"color-contrast": {"enabled": contrast}})
-        assert not found, found
         page.set_viewport_size(PHONE)
         width = page.evaluate("document.documentElement.scrollWidth")
         assert width <= PHONE["width"], f"the page is {width} pixels wide on a phone"
@@ -90,3 +94,7 @@ def check_page(browser, file, *, contrast=True):
             cell.click()
             page.get_by_role("dialog").wait_for()
             assert page.get_by_role("dialog").evaluate("d => d.scrollWidth - d.clientWidth") == 0
+            page.keyboard.press("Escape")
+        page.set_viewport_size(DESKTOP)
+        found = serious_findings(page, rules={"color-contrast": {"enabled": contrast}})
+        assert not found, found

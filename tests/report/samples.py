@@ -5,14 +5,16 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from PIL import Image
 from rich.console import Console
 
 from ifef.audit.compare.comparison import compare
 from ifef.audit.gate.policy import Exemption, Policy, Rule
 from ifef.audit.report import build_report
 from ifef.core.evidence.columns import Categorical
-from ifef.core.evidence.evidence import Evidence, Run, Skipped
+from ifef.core.evidence.evidence import Evidence, Picture, Run, Skipped
 from ifef.core.evidence.predictions import Predictions, predicted_classes
+from ifef.report.html.audit import render_audit
 from tests.tables import from_counts
 
 HOSTILE = (
@@ -138,3 +140,27 @@ def report_of(name):
 @cache
 def comparison_of(name):
     return _COMPARISONS[name]()
+
+
+def _jpeg(level):
+    file = io.BytesIO()
+    Image.fromarray(np.full((96, 128, 3), level, np.uint8)).save(file, "JPEG")
+    return file.getvalue()
+
+
+@cache
+def browser_page(name):
+    """Return "photos", where 60 mistakes have a dark photo, or "people", with a cell of one."""
+    if name == "photos":
+        model = report_of("usual")
+        rows = [each.row for each in model.examples[::2][:60]]
+        return render_audit(model, dict.fromkeys(rows, Picture(_jpeg(20), _jpeg(200))))
+    races = ("African-American", "Asian", "Caucasian", "Native American")
+    people = simulate(
+        "01", 1_500, {"race": races, "sex": ("Female", "Male")}, run=Run(data="t.csv")
+    )
+    race, sex = (people.predictions.attributes[name].codes for name in people.by)
+    rare = np.flatnonzero((race == 1) & (sex == 0))
+    wrong = rare[~people.predictions.correct[rare]][0]
+    race[rare[rare != wrong]] = 2
+    return render_audit(build_report(people), {})

@@ -5,7 +5,7 @@ import pytest
 
 from ifef.report.html.audit import render_audit
 from ifef.report.html.comparison import render_comparison
-from ifef.workflows.deploy import audit_deployment
+from ifef.report.html.mitigation import render_mitigation_page, render_refit_page
 from tests.browser import DESKTOP, check_page, opened, serious_findings, sort_by
 from tests.report.samples import HOSTILE, comparison_of, report_of
 
@@ -43,11 +43,9 @@ def test_the_comparison_page_is_sound(browser, saved):
     check_page(browser, saved(render_comparison(comparison_of("hostile"), {})))
 
 
-def test_the_deployment_page_is_sound(browser, demo_model, scenes, tmp_path):
-    audit_deployment(demo_model, scenes, variants="cpu:fp32,cpu:fp16", out=tmp_path)
-
-    (file,) = tmp_path.glob("*.html")
-    check_page(browser, file)
+def test_the_pages_of_mitigate_are_sound(browser, saved, refit, post_processor):
+    check_page(browser, saved(render_refit_page(refit, {})))
+    check_page(browser, saved(render_mitigation_page(post_processor)))
 
 
 def test_the_checks_notice_a_bad_page(browser, saved):
@@ -68,7 +66,7 @@ def test_the_first_screen_holds_the_action_who_is_affected_and_the_next_step(pag
         report["brief"]["next_step"],
         "10 of 32 right",
     ):
-        box = page.get_by_text(words).first.bounding_box()
+        box = page.locator("#decision").get_by_text(words).first.bounding_box()
         assert box["y"] + box["height"] <= DESKTOP["height"]
 
 

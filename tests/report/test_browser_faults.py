@@ -2,50 +2,25 @@
 
 import io
 import re
-from functools import cache
 
 import numpy as np
+import onnx
 import pytest
+from onnx import numpy_helper
 from PIL import Image
 
-from ifef.audit.report import build_report
-from ifef.core.evidence.evidence import Picture, Run
-from ifef.report.html.audit import render_audit
-from tests.browser import PHONE, opened, serious_findings
-from tests.report.samples import report_of, simulate
+from ifef.workflows.audit.demo import DemoInputs
+from ifef.workflows.deploy import audit_deployment
+from tests.browser import PHONE, check_page, opened, serious_findings
+from tests.report.samples import browser_page, report_of
 
-RACES = ("African-American", "Asian", "Caucasian", "Native American")
 TABLE = "#explorer table[data-sortable]"
-
-
-def jpeg(level):
-    file = io.BytesIO()
-    Image.fromarray(np.full((96, 128, 3), level, np.uint8)).save(file, "JPEG")
-    return file.getvalue()
-
-
-@cache
-def pages():
-    """Return a model's page, whose first 60 mistakes have a dark photo, and a table's."""
-    model = report_of("usual")
-    pictures = {each.row: Picture(jpeg(20), jpeg(200)) for each in model.examples[::2][:60]}
-    people = simulate(
-        "01", 3_000, {"race": RACES, "sex": ("Female", "Male")}, run=Run(data="t.csv")
-    )
-    race, sex = (people.predictions.attributes[name].codes for name in people.by)
-    rare = np.flatnonzero((race == 1) & (sex == 0))
-    wrong = rare[~people.predictions.correct[rare]][0]
-    race[rare[rare != wrong]] = 2
-    return {
-        "photos": render_audit(model, pictures),
-        "people": render_audit(build_report(people), {}),
-    }
 
 
 @pytest.fixture
 def visit(browser, tmp_path):
     def visit(name, **options):
-        (tmp_path / "page.html").write_text(pages()[name], encoding="utf-8")
+        (tmp_path / "page.html").write_text(browser_page(name), encoding="utf-8")
         return opened(browser, tmp_path / "page.html", **options)
 
     return visit
@@ -196,17 +171,25 @@ def test_the_filter_matches_words_and_attributes_and_not_parts_of_words(visit):
             assert names and all(level in re.split("[/ =,]", name) for name in names)
         assert shown_names(page, "afri") == shown_names(page, "race=african-american") != []
         assert shown_names(page, "(*") == []
+    with visit("photos") as page:
+        names = shown_names(page, "lighting=low")
+        assert {"lighting=low", "low/simple", "cat/low/complex"} <= set(names)
+        assert not any("high" in name for name in names)
 
 
 def test_a_row_that_takes_the_focus_is_not_under_the_heading(visit):
     with visit("people") as page:
         page.locator(f"{TABLE} tbody a").last.focus()
-        for _ in range(40):
+        page.locator(f"{TABLE} th").first.evaluate(
+            """heading => addEventListener("keyup", () => (window.clear ??= []).push(
+                document.activeElement.getBoundingClientRect().top
+                - heading.getBoundingClientRect().bottom))"""
+        )
+        for _ in range(30):
             page.keyboard.press("Shift+Tab")
-            assert (
-                box(page.locator(":focus"))["top"]
-                >= box(page.locator(f"{TABLE} th").first)["bottom"]
-            )
+
+        assert page.locator("#explorer > .scroll").evaluate("s => s.scrollTop") > 0
+        assert 0 <= min(page.evaluate("window.clear")) < 60
 
 
 def test_sorting_shows_the_top_printing_notes_the_filter_and_a_reload_keeps_the_choices(visit):
@@ -236,3 +219,59 @@ def test_a_cell_of_one_person_is_listed_but_not_pinned_and_no_guess_is_called_co
 
         assert len(sizes) == 2 and min(int(n.replace(",", "")) for n in sizes) >= 30
         assert "confident" not in page.locator("#mistakes").text_content().lower()
+
+
+def test_a_fairness_score_cannot_be_taken_for_a_rate(visit):
+    with visit("people") as page:
+        row = page.locator("#notions tr", has_text="subgroup_false_positive").text_content()
+
+        assert "False-positive gap × group share" in row and "%" not in row
+        assert "scores, not error rates" in page.locator("#notions").inner_text()
+
+
+def test_a_phone_shows_every_error_rate_of_a_group_under_its_label(visit):
+    with visit("people", viewport=PHONE) as page:
+        cell = page.locator("#groups [data-label='False negatives']").first
+
+        assert 0 < box(cell)["left"] < box(cell)["right"] < PHONE["width"]
+        assert "False negatives" in cell.evaluate("td => getComputedStyle(td, '::before').content")
+
+
+@pytest.fixture(scope="module")
+def deployed(demo, tmp_path_factory):
+    """The folder of a deployment whose first build is broken, and whose last is to be shipped."""
+    out, inputs = tmp_path_factory.mktemp("deploy"), DemoInputs.within(demo.folder)
+    model = onnx.load(inputs.model)
+    weights = next(each for each in model.graph.initializer if len(each.dims) == 4)
+    values = numpy_helper.to_array(weights)
+    noise = np.random.default_rng(0).normal(1, 0.5, values.shape).astype(values.dtype)
+    weights.CopyFrom(numpy_helper.from_array(values * noise, weights.name))
+    onnx.save(model, out / "broken.onnx")
+    variants = f"cpu:{out / 'broken.onnx'},cpu:fp16"
+    audit_deployment(inputs.model, inputs.data, variants=variants, out=out / "report")
+    return out / "report"
+
+
+def test_deploy_shows_a_phone_the_build_to_ship_its_file_and_the_broken_photos(browser, deployed):
+    with opened(browser, deployed / "report.html", viewport=PHONE) as page:
+        first = page.locator("#variants table:not(.intervals) thead th").nth(1)
+        file = page.locator("#decision .command code").first
+
+        assert page.locator("#decision h2").inner_text() == "Ship cpu:fp16"
+        assert file.inner_text().endswith("fp16.onnx") and box(file)["bottom"] < PHONE["height"]
+        assert first.inner_text() == "cpu:fp16" and box(first)["right"] < PHONE["width"]
+        page.locator("#variants .more:visible").first.wait_for()
+        page.locator("#variant-2 .photo").first.click()
+        page.locator(".viewer img").wait_for()
+    check_page(browser, deployed / "report.html")
+
+
+def test_the_worst_cell_has_one_interval_on_the_audits_page_and_on_deploys(browser, demo, deployed):
+    with opened(browser, demo.folder / "report.html") as page:
+        row = page.locator(f"{TABLE} tbody tr", has_text="chair/low/complex")
+        audited = row.locator("td").nth(2).inner_text()
+    with opened(browser, deployed / "report.html") as page:
+        row = page.locator("#variants tr", has_text="Worst cell")
+
+        assert row.locator("td").nth(1).inner_text() == audited
+        assert re.fullmatch(r"31\.2% \([\d.]+ to [\d.]+\)", audited)
