@@ -89,6 +89,7 @@ def summarise_stress(
     names = list(dict.fromkeys([*((name,) for name in by), tuple(by)])) if by else []
     views = [None, *count_views(counts, names)]
     edits, findings = [], []
+    rate = "accuracy" if evidence.detections is None else "recall"
     for losses in every:
         seen = [each for view in views for each in losses.subgroups(view) if each.rows.any()]
         rows = np.ones(len(losses.rows), dtype=bool)
@@ -109,7 +110,7 @@ def summarise_stress(
                 proven=proven,
             )
             if excess and proven and not _restates(found, subgroups):
-                findings.append((excess.p_value(), _sentence(losses, each, excess)))
+                findings.append((excess.p_value(), _sentence(losses, each, excess, rate)))
             subgroups.append(found)
         edits.append(
             EditLoss(
@@ -152,7 +153,7 @@ def _restates(found: SubgroupLoss, earlier: Sequence[SubgroupLoss]) -> bool:
     return any(e.proven and e.group and e.group.items() < found.group.items() for e in earlier)
 
 
-def _sentence(losses: Losses, subgroup: Subgroup, excess: Change) -> str:
+def _sentence(losses: Losses, subgroup: Subgroup, excess: Change, rate: str) -> str:
     sides = losses.changes.matched(subgroup.rows, ~subgroup.rows, losses.strata(subgroup))
     own, rest = (float(np.average(losses.changes.values, weights=side)) for side in sides)
     who = ("photos " if subgroup.class_ is None else "") + plain_name(
@@ -160,7 +161,7 @@ def _sentence(losses: Losses, subgroup: Subgroup, excess: Change) -> str:
     )
     mix = ", at an equal class mix" if subgroup.class_ is None else ""
     return (
-        f"Under {EDITS[losses.edit].title}, the accuracy of {who} falls by {points(own)} points, "
+        f"Under {EDITS[losses.edit].title}, the {rate} of {who} falls by {points(own)} points, "
         f"and that of the rest by {points(rest)}{mix}: {points(excess.value)} points more "
         f"({bounds(excess.estimate())})."
     )

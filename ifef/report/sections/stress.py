@@ -8,6 +8,7 @@ from ifef.report.html.charts.intervals import Interval, interval_plot
 from ifef.report.markdown import parts as markdown
 from ifef.report.sections import Section
 from ifef.report.terminal.parts import Block, bullets, heading, line, table
+from ifef.report.wording.names import terms_of
 
 _CAUTION = "An edit is not the real condition: it shows a weakness, and cannot rule one out."
 _EVEN = "No edit is proven to cost one class or group more than the rest."
@@ -29,7 +30,9 @@ def _terminal(report: Report) -> Block:
         return []
     hidden = len(stress.findings) - _MOST_FINDINGS
     return [
-        heading("Stress test", "points of accuracy lost on the same photos"),
+        heading(
+            "Stress test", f"points of {terms_of(report.run).accuracy} lost on the same photos"
+        ),
         table(_HEADERS, _rows(stress)),
         bullets(stress.findings[:_MOST_FINDINGS] or [_EVEN]),
         line(f"The report has {hidden:,} more. " * (hidden > 0), _CAUTION),
@@ -41,7 +44,7 @@ def _markdown(report: Report) -> str:
         return ""
     blocks = (
         "### Stress test",
-        f"Points of accuracy lost on the same photos. {_CAUTION}",
+        f"Points of {terms_of(report.run).accuracy} lost on the same photos. {_CAUTION}",
         markdown.table(_HEADERS, _rows(stress)),
         markdown.bullet_list(stress.findings or [_EVEN]),
     )
@@ -67,14 +70,14 @@ def _edits_plot(stress: Stress) -> str:
         )
         for e in stress.edits
     ]
-    return _plot("Edit", rows, "Accuracy, photos")
+    return _plot("Edit", rows, "Before → after")
 
 
 def _strengths_plot(edit: EditLoss) -> str:
     rows = [
         Interval(_HEADERS[e.strength], e.loss, _fall(e), meaning=e.amount) for e in edit.by_strength
     ]
-    return _plot("Strength", rows, "Accuracy, photos")
+    return _plot("Strength", rows, "Before → after")
 
 
 def _subgroups_plot(edit: EditLoss) -> str:
