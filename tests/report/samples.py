@@ -10,9 +10,11 @@ from rich.console import Console
 
 from ifef.audit.compare.comparison import compare
 from ifef.audit.gate.policy import Exemption, Policy, Rule
+from ifef.audit.joint_report import build_joint_report
 from ifef.audit.report import build_report
 from ifef.core.evidence.columns import Categorical
 from ifef.core.evidence.evidence import Evidence, Picture, Run, Skipped
+from ifef.core.evidence.heads import Head
 from ifef.core.evidence.predictions import Predictions, predicted_classes
 from ifef.report.html.audit import render_audit
 from tests.tables import from_counts
@@ -88,6 +90,18 @@ def _unscored():
     return replace(evidence, predictions=broken)
 
 
+def _heads(costs, classes, **kind):
+    """Return the joint report of heads that each lose so much in the dark."""
+    tables = {
+        name: replace(
+            simulate(classes, 900, {"lighting": ("low", "high")}, seed=seed, dark_cost=cost),
+            head=Head(name=name, column=name, **kind),
+        )
+        for seed, (name, cost) in enumerate(costs.items())
+    }
+    return build_joint_report(tables, notions=())
+
+
 _EVERY_KIND_OF_RULE = Policy(
     name=HOSTILE[1],
     rules=(
@@ -118,6 +132,10 @@ _REPORTS = {
     "one row": lambda: build_report(from_counts([[1]], 1)),
     "empty cells": lambda: build_report(
         from_counts([[3, 0, 0, 1], [0] * 4, [0, 2, 0, 0]], [[4, 0, 0, 1], [0] * 4, [0, 2, 0, 0]])
+    ),
+    "heads": lambda: _heads({"shape": 0, "<colour>": 2}, "abc"),
+    "labels": lambda: _heads(
+        {f"tag {k}": k // 3 * 2 for k in range(4)}, ("no", "yes"), threshold=0.5
     ),
     "unscored": lambda: build_report(_unscored()),
 }

@@ -233,3 +233,24 @@ def test_a_gauge_shades_the_side_that_breaks_the_rule(at_most, shaded):
     assert (
         tuple(map(float, re.search(r'x="([\d.]+)%" width="([\d.]+)%"', picture).groups())) == shaded
     )
+
+
+def test_a_head_that_passes_does_not_say_to_ship_a_model_that_fails():
+    report = report_of("heads")
+    passing = report.heads[0]
+
+    whole, part = (section(render_audit(each, {}), "decision") for each in (report, passing))
+
+    assert (report.verdict, passing.verdict) == ("fail", "pass")
+    assert "Who is affected for <colour>" in words(whole) and "shape: pass" in words(whole)
+    assert words(part)[2:].startswith("This head passes") and 'href="report.html"' in part
+
+
+def test_a_label_is_given_by_its_misses_and_not_by_an_accuracy_that_rewards_saying_no():
+    report = report_of("labels")
+    errors = report.head.label.overall
+
+    text = words(section(render_audit(report, {}), "decision"))
+
+    assert f"in {errors.missed} of the {errors.positives} that have it" in text
+    assert "Overall" not in text

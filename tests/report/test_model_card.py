@@ -20,7 +20,10 @@ def test_the_hubs_own_reader_loads_any_audits_card(name):
 
     card = card_of(report)
 
-    assert card.data.eval_results[0].metric_value == round(report.overall.accuracy.value, 4)
+    first = (report.heads or [report])[0]
+    label = first.head and first.head.label
+    overall = label.overall.miss_rate if label else first.overall.accuracy
+    assert card.data.eval_results[0].metric_value == round(overall.value, 4)
     names = [each.metric_name for each in card.data.eval_results]
     assert len(names) == len(set(names))
     for title in ("What was tested", "Results by group", "What was not cleared", "Limits"):
@@ -57,3 +60,14 @@ def test_users_text_stays_text():
     assert {token.type for token in inline} == {"text"}
     assert not any(block.type == "html_block" for block in blocks)
     assert groups <= {token.content.replace("\u200b", "") for token in inline}
+
+
+def test_every_head_has_its_own_results():
+    report = report_of("heads")
+
+    card = card_of(report)
+
+    values = {each.metric_config: each.metric_value for each in card.data.eval_results}
+    for own in report.heads:
+        assert values[f"{own.head.name}: lighting=low"] == round(own.groups[0].accuracy.value, 4)
+    assert "#### shape" in card.text and r"#### \<colour\>" in card.text

@@ -109,7 +109,7 @@ def test_a_pass_is_shown_with_what_it_does_not_cover():
 
     assert report.verdict == "pass" and report.decision.caveats
     assert all(caveat in text for caveat in report.decision.caveats)
-    assert "Accuracy 94.5%" in text
+    assert "Accuracy is 94.5%" in text
 
 
 @pytest.mark.parametrize(

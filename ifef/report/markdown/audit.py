@@ -9,6 +9,7 @@ from ifef.report.wording.audit import (
     NO_FINDINGS,
     all_warnings,
     audit_advice,
+    overall_sentence,
     scope,
     telling_groups,
     weakest_cells,
@@ -17,7 +18,7 @@ from ifef.report.wording.comparison import change_name, conclusion, proven
 from ifef.report.wording.names import row_noun, short_path, subject, terms_of
 from ifef.report.wording.rules import rule_bounds, rule_limit, rule_name, rule_outcome, rule_value
 
-_MOST_FINDINGS, _MOST_ROWS = 6, 10
+_MOST_FINDINGS, _MOST_ROWS, _MOST_RULES = 6, 10, 20
 
 
 def render_summary(report: Report) -> str:
@@ -76,7 +77,7 @@ def _headers(report: Report) -> list[str]:
 
 def _overview(report: Report) -> str:
     text = f"{subject(report.run)}: {scope(report)}. "
-    text += f"{terms_of(report.run).title} is {rate(report.overall.accuracy)}."
+    text += overall_sentence(report)
     if report.samples.skipped:
         text += f" Skipped: {counted(len(report.samples.skipped), row_noun(report.run))}."
     if report.not_audited:
@@ -89,6 +90,10 @@ def _titled(title: str, block: str) -> list[str]:
 
 
 def _rules(report: Report) -> str:
+    rules = list(report.decision.rules)
+    if hidden := len(rules[_MOST_RULES:]):
+        rules.sort(key=lambda rule: (not rule.blocks, rule.verdict != "fail"))
+    more = f"\n\nreport.html has {counted(hidden, 'more rule')}." * bool(hidden)
     rows = (
         (
             rule_name(rule),
@@ -97,10 +102,10 @@ def _rules(report: Report) -> str:
             rule_limit(rule),
             f"{SIGNS[rule.verdict]} {rule_outcome(rule)}",
         )
-        for rule in report.decision.rules
+        for rule in rules[:_MOST_RULES]
     )
     policy = f"Policy {short_path(report.decision.policy)}"
-    return table([policy, "Value", "Bounds", "Limit", "Result"], rows)
+    return table([policy, "Value", "Bounds", "Limit", "Result"], rows) + more
 
 
 def _cells(report: Report) -> str:

@@ -12,11 +12,18 @@ from ifef.core.estimates import Estimate
 from ifef.core.formatting import count, counted, escape_controls, listing, rate
 from ifef.report.markdown.parts import bullet_list, escape, table
 from ifef.report.sections import sections
-from ifef.report.wording.audit import NO_FINDINGS, all_warnings, scope, weaknesses
+from ifef.report.wording.audit import (
+    NO_FINDINGS,
+    all_warnings,
+    audit_advice,
+    overall_sentence,
+    scope,
+    weaknesses,
+)
 from ifef.report.wording.names import row_noun, short_path, subject, terms_of
 
 _MOST_GROUPS = 30
-"""Of one attribute, or of the full cross. As many classes are listed."""
+"""Of one attribute, or of the full cross. As many classes and heads get a table."""
 _TASKS = {
     "image": "image-classification",
     "object": "object-detection",
@@ -28,24 +35,22 @@ def render_model_card(report: Report) -> str:
     """Return the content of ``model-card.md``. Model and data go by their short names."""
     import yaml
 
-    brief, run = report.brief, report.run
+    brief, run, heads = report.brief, report.run, report.heads or (report,)
     policy = short_path(report.decision.policy)
     verdict = f"Verdict under the policy {policy}: {report.verdict}. {brief.reason}"
     parts = [
         f"---\n{yaml.safe_dump(_metadata(report), sort_keys=False, allow_unicode=True)}---",
         "## Evaluation across groups",
         escape(verdict),
-        escape(brief.affected.sentence()) if brief.affected else "",
+        escape(audit_advice(report).facts().get("Affected", "")),
         "### What was tested",
         _lines(_tested(report)),
         "### Results by group",
-        *(_results(report, groups) for groups in _groupings(report)),
-        "### Results by class",
-        _classes(report),
+        *(block for own in heads[:_MOST_GROUPS] for block in _tables(own)),
         "Brackets hold 95% intervals.",
         *(each.markdown(report) for each in sections("results")),
         "### Proven weaknesses",
-        _lines([finding.text for finding in weaknesses(report)]) or NO_FINDINGS,
+        _lines([_of(own) + each.text for own in heads for each in weaknesses(own)]) or NO_FINDINGS,
         "### What was not cleared",
         _lines(_not_cleared(report)) or "The policy left no group out.",
         "### Limits",
@@ -58,6 +63,20 @@ def render_model_card(report: Report) -> str:
 def _lines(sentences: Sequence[str]) -> str:
     """List them all, as a card is read without the report."""
     return bullet_list(sentences, most=len(sentences))
+
+
+def _of(report: Report) -> str:
+    return f"{report.head.name}: " if report.head else ""
+
+
+def _tables(report: Report) -> list[str]:
+    head, positive = report.head, report.overall.positive_class
+    return [
+        f"#### {escape(head.name)}\n\n{escape(overall_sentence(report))}" if head else "",
+        escape(f"The positive class is {positive}.") if positive else "",
+        *(_results(report, groups) for groups in _groupings(report)),
+        "" if head and head.label else _classes(report),
+    ]
 
 
 def _data_name(report: Report) -> str:
@@ -74,41 +93,53 @@ def _largest(groups: Sequence[GroupRates]) -> list[GroupRates]:
     return sorted(groups, key=lambda each: -each.n)[:_MOST_GROUPS]
 
 
+def _title(report: Report) -> str:
+    near = report.head is not None and report.head.exactly_right is not None
+    return terms_of(report.run).title + " within one class" * near
+
+
 def _rates(report: Report, each: GroupRates) -> dict[str, Estimate]:
-    rates = {terms_of(report.run).title: each.accuracy}
+    rates = {_title(report): each.accuracy}
     if each.binary:
         rates["False positive rate"] = each.binary.false_positive_rate
         rates["False negative rate"] = each.binary.false_negative_rate
     return rates
 
 
+def _metrics(report: Report) -> Iterator[dict[str, Any]]:
+    """Yield one head's figures, overall and by each attribute alone."""
+    head, title = report.head, _title(report)
+    overall = {title: report.overall.accuracy}
+    if head and head.label:
+        errors = head.label.overall
+        overall = {"Miss rate": errors.miss_rate, "False alarm rate": errors.false_alarm_rate}
+    every = [("", report.overall.n, overall)]
+    for groups in _groupings(report)[: max(len(report.attributes), 1)]:
+        for each in _largest(groups):
+            rates = {
+                k: v for k, v in _rates(report, each).items() if each.group or k not in overall
+            }
+            every.append((group_name(each.group) * bool(each.group), each.n, rates))
+    for group, n, rates in every:
+        config = escape_controls((_of(report) + group).removesuffix(": "))
+        for name, it in rates.items():
+            if it.value is not None:
+                yield {
+                    "type": name.lower().replace(" ", "_"),
+                    "name": f"{name} ({config})" if config else name,
+                    **({"config": config} if config else {}),
+                    "value": _rounded(it.value),
+                    "args": {"group_size": n, "low": _rounded(it.low), "high": _rounded(it.high)},
+                }
+
+
 def _metadata(report: Report) -> dict[str, Any]:
     """Return the ``model-index`` that the Hub shows as evaluation results."""
-
-    def metric(name: str, measured: Estimate, n: int, group: str = "") -> dict[str, Any]:
-        figures = {"group_size": n, "low": _rounded(measured.low), "high": _rounded(measured.high)}
-        return {
-            "type": name.lower().replace(" ", "_"),
-            "name": f"{name} ({group})" if group else name,
-            **({"config": group} if group else {}),
-            "value": _rounded(measured.value),
-            "args": figures,
-        }
-
-    title = terms_of(report.run).title
-    metrics = [metric(title, report.overall.accuracy, report.overall.n)]
-    metrics += [
-        metric(name, measured, each.n, escape_controls(group_name(each.group)) * bool(each.group))
-        for groups in _groupings(report)[: max(len(report.attributes), 1)]
-        for each in _largest(groups)
-        for name, measured in _rates(report, each).items()
-        if measured.value is not None and (each.group or name != title)
-    ]
     data = escape_controls(_data_name(report))
     result = {
         "task": {"type": _TASKS[row_noun(report.run)]},
         "dataset": {"type": re.sub(r"[^\w.-]+", "-", data, flags=re.ASCII), "name": data},
-        "metrics": metrics,
+        "metrics": [each for own in report.heads or (report,) for each in _metrics(own)],
     }
     return {"model-index": [{"name": escape_controls(subject(report.run)), "results": [result]}]}
 
@@ -118,13 +149,12 @@ def _rounded(value: float | None) -> float | None:
 
 
 def _tested(report: Report) -> list[str]:
-    run, overall = report.run, report.overall
+    run = report.run
     lines = [
         run.model and f"Model: {subject(run)}",
         run.model_sha256 and f"SHA-256: {run.model_sha256}",
         f"Data: {_data_name(report)}, {scope(report)}",
-        f"{terms_of(run).title}: {rate(overall.accuracy)}, {overall.correct:,} of {overall.n:,}",
-        overall.positive_class and f"Positive class: {overall.positive_class}",
+        None if report.head else overall_sentence(report),
         run.created and f"Date: {run.created[:10]}",
     ]
     return [line for line in lines if line]
@@ -152,7 +182,7 @@ def _classes(report: Report) -> str:
         return f"{group_name(cell.group)}: {rate(cell.accuracy)}" if cell else ""
 
     rows = ((each.class_, count(each.n), rate(each.accuracy), weakest(each)) for each in shown)
-    headers = ["Class", "Size", terms_of(report.run).title, f"Weakest group of {FEW_IMAGES}+"]
+    headers = ["Class", "Size", _title(report), f"Weakest group of {FEW_IMAGES}+"]
     cut = f"\n\nThese are the weakest {len(shown)} of {len(report.per_class):,} classes."
     return table(headers, rows) + cut * (len(shown) < len(report.per_class))
 

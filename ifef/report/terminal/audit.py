@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.console import RenderableType
 
 from ifef.audit.report import Report
-from ifef.core.formatting import bounds, change, counted, listing, points, rate
+from ifef.core.formatting import bounds, change, counted, listing, points
 from ifef.core.remarks import lead_of
 from ifef.report.sections import sections
 from ifef.report.terminal.advice import closing, opening
@@ -29,13 +29,14 @@ from ifef.report.wording.audit import (
     all_warnings,
     audit_advice,
     leading_findings,
+    overall_sentence,
     scope,
     weaknesses,
 )
-from ifef.report.wording.names import short_path, subject, terms_of
+from ifef.report.wording.names import short_path, subject
 from ifef.report.wording.rules import rule_bounds, rule_limit, rule_name, rule_outcome, rule_value
 
-_MOST_FINDINGS = 4
+_MOST_FINDINGS, _MOST_RULES = 4, 6
 _ROOM = 420
 """Remarks that are longer than this in all would push the findings off the screen."""
 _STYLES = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
@@ -71,6 +72,7 @@ def render_gate(report: Report, *, folder: Path | None = None) -> RenderableType
     return Screen(
         opening(audit_advice(report)),
         _overview(report),
+        *(each.terminal(report) for each in sections("results") if report.heads),
         remarks((), all_warnings(report)),
         _rules(report),
         _verdict(report, report.next_steps),
@@ -91,11 +93,11 @@ def _overview(report: Report) -> Block:
         f"{samples.left_out:,} left out": samples.left_out,
         f"{overall.unscored:,} with no finite score": overall.unscored,
     }
-    aside = "".join(f"; {words}" for words, applies in asides.items() if applies)
+    aside = "; ".join(words for words, applies in asides.items() if applies)
     baseline = report.baseline
     return [
         line(text(subject(report.run), "bold"), f": {scope(report)}"),
-        line(f"{terms_of(report.run).title} ", text(rate(overall.accuracy), "bold"), aside),
+        line(overall_sentence(report), f" Also: {aside}." if aside else ""),
         line(f"Change from the baseline, in points: {change(baseline.overall.change)}")
         if baseline
         else None,
@@ -122,7 +124,10 @@ def _findings(report: Report) -> Block:
 
 def _rules(report: Report) -> RenderableType:
     """Return the policy's rules, then the paper's two gaps unless a rule covers them."""
-    rules = report.decision.rules
+    rules = every = report.decision.rules
+    if len(report.heads) > 1 and len(every) > _MOST_RULES:
+        ranked = sorted(every, key=lambda rule: (not rule.blocks, rule.verdict != "fail"))
+        rules = tuple(ranked[:_MOST_RULES])
     in_points = all(rule.unit == "points" for rule in rules)
     rows: list[Sequence[object]] = [
         (
@@ -136,13 +141,18 @@ def _rules(report: Report) -> RenderableType:
     ]
     for name in ("eo_gap", "dp_gap"):
         gap = report.gaps[name]
-        if gap.value is not None and all(rule.metric != name for rule in rules):
+        if (
+            gap.value is not None
+            and not report.heads
+            and all(rule.metric != name for rule in rules)
+        ):
             aside = "" if gap.noise is None else f"luck alone: {points(gap.noise)}"
             if gap.from_labels is not None:
                 aside = f"perfect model: {points(gap.from_labels)}"
             cells = (name, points(gap.value), bounds(gap), "none", aside)
             rows.append([text(cell, "dim") for cell in cells])
-    title = text(f"Policy {short_path(report.decision.policy)}", "bold not dim")
+    cut = f" ({len(rules)} of {len(every):,} rules)" * (len(rules) < len(every))
+    title = text(f"Policy {short_path(report.decision.policy)}{cut}", "bold not dim")
     headers = [title, "points" if in_points else "value", "could be", "limit", ""]
     return table(headers, rows, left=(0, 4))
 

@@ -36,6 +36,7 @@ def render_comparison(comparison: Comparison) -> RenderableType:
     """Return the summary of a comparison."""
     before, after = side_names(comparison)
     overall, noun = comparison.overall, row_noun(comparison.after)
+    of = f"; the figures are of {comparison.head}" if comparison.head else ""
     word, sentence = conclusion(comparison)
     sides = (comparison.gaps_before, comparison.gaps_after)
     gaps = [
@@ -47,7 +48,9 @@ def render_comparison(comparison: Comparison) -> RenderableType:
     return Screen(
         opening(advice) if advice else None,
         [
-            line(text(f"{before} to {after}", "bold"), f": the same {counted(overall.n, noun)}"),
+            line(
+                text(f"{before} to {after}", "bold"), f": the same {counted(overall.n, noun)}{of}"
+            ),
             line(
                 f"{overall.fixed:,} fixed, {overall.broken:,} broken; "
                 f"the predictions agree on {percent(comparison.agreement)}"

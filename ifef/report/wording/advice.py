@@ -16,6 +16,8 @@ class ShipAdvice:
     why: str
     disparity: Disparity | None
     """The weakness or the change behind the verdict, or else the surest one."""
+    head: str | None = None
+    """Of several heads or labels, the one that it is in."""
     gained: bool = False
     """Whether that is a change for the better."""
     cause: str | None = None
@@ -35,9 +37,9 @@ class ShipAdvice:
 
     def facts(self) -> dict[str, str]:
         """Return the labelled sentences that follow the action and its reason."""
+        who = self.disparity and f"For {self.head}: " * bool(self.head) + self.disparity.sentence()
         said = {
-            "Who gains" if self.gained else "Affected": self.disparity
-            and self.disparity.sentence(),
+            "Who gains" if self.gained else "Affected": who,
             "Cause": self.cause,
             "Next": self.next_step,
         }

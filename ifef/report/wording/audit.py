@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from ifef.audit.cells.rates import Cell, GroupRates, ViewCell
 from ifef.audit.findings.finding import Finding
 from ifef.audit.report import Report
-from ifef.core.formatting import counted, listing
+from ifef.core.formatting import counted, listing, percent, rate
 from ifef.report.wording.advice import NO_CAUSE, ShipAdvice
-from ifef.report.wording.names import row_noun
+from ifef.report.wording.names import row_noun, terms_of
 
 _MOST_GROUPS, _MOST_PAIRS = 8, 3
 
@@ -21,6 +21,7 @@ def audit_advice(report: Report) -> ShipAdvice:
         verdict=report.verdict,
         why=brief.reason,
         disparity=brief.affected,
+        head=report.head.name if report.head else None,
         cause=brief.cause or (NO_CAUSE if brief.affected else None),
         cause_name=brief.cause_name,
         next_step=brief.next_step,
@@ -34,7 +35,35 @@ def scope(report: Report) -> str:
     names = listing(report.attributes) if report.attributes[2:] else " and ".join(report.attributes)
     by = f" by {names}" if names else ""
     some = f"{len(report.per_class):,} of " if report.not_audited else ""
-    return f"{rows}, {some}{counted(len(report.classes), 'class', 'classes')}{by}"
+    classes = f"{some}{counted(len(report.classes), 'class', 'classes')}"
+    if report.head is None:
+        return f"{rows}, {classes}{by}"
+    every = f"{counted(len(report.heads), head_noun(report))}; " * (len(report.heads) > 1)
+    has = "" if report.head.label else f" has {classes}"
+    return f"{rows}, {every}{report.head.name}{has}{by}"
+
+
+def head_noun(report: Report) -> str:
+    """Return what one of a model's several outputs is called."""
+    return "label" if report.head and report.head.label else "head"
+
+
+def overall_sentence(report: Report) -> str:
+    """Say how well the model does on all rows. For a label, accuracy would reward saying no."""
+    overall, head, terms = report.overall, report.head, terms_of(report.run)
+    if head and head.label:
+        errors = head.label.overall
+        return (
+            f"It misses {head.name} in {errors.missed:,} of the {errors.positives:,} that have it "
+            f"({percent(errors.miss_rate.value)}), and sees it in {errors.false_alarms:,} of the "
+            f"{errors.negatives:,} that lack it ({percent(errors.false_alarm_rate.value)})."
+        )
+    of = f" of {head.name}" if head else ""
+    near = " or one class off" if head and head.exactly_right is not None else ""
+    return (
+        f"{terms.title}{of} is {rate(overall.accuracy)}: "
+        f"{overall.correct:,} of {overall.n:,} {terms.right}{near}."
+    )
 
 
 def all_warnings(report: Report) -> tuple[str, ...]:

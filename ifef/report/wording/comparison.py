@@ -35,6 +35,7 @@ def comparison_advice(comparison: Comparison) -> ShipAdvice:
         verdict=verdict,
         why=reason,
         disparity=disparity,
+        head=comparison.head,
         gained=is_gain(disparity),
         cause=cause_of_loss(comparison, disparity, _what_differs(comparison)),
         next_step=step,

@@ -7,7 +7,7 @@ from ifef.audit.compare.comparison import Change
 from ifef.audit.compare.drops import IN_THE_BASELINE
 from ifef.audit.variants import Deployment, Variant
 from ifef.core.estimates import Estimate
-from ifef.core.formatting import Format, count, counted, number, percent, points, signed
+from ifef.core.formatting import Format, count, counted, listing, number, percent, points, signed
 from ifef.report.wording.advice import ShipAdvice
 from ifef.report.wording.comparison import cause_of_loss, is_gain, most_affected, proven
 from ifef.report.wording.names import row_noun, short_path, terms_of
@@ -90,6 +90,7 @@ def deploy_advice(deployment: Deployment) -> ShipAdvice:
         if verdict == "pass"
         else f"{shown.name} {outcome}. {shown.decision.reason}",
         disparity=disparity,
+        head=shown.comparison.head,
         gained=is_gain(disparity),
         cause=cause_of_loss(shown.comparison, disparity, _what_differs(shown)),
         build=shown.name,
@@ -114,10 +115,12 @@ def scope(deployment: Deployment) -> str:
     run = deployment.reference.run
     samples = deployment.samples
     rows = counted(samples.audited, row_noun(run))
+    heads = dict.fromkeys(filter(None, (each.comparison.head for each in deployment.variants)))
+    head = f"; the figures are of {listing(heads)}" if heads else ""
     skipped = f", {len(samples.skipped):,} skipped" if samples.skipped else ""
     return (
         f"{short_path(run.model or '')} on {run.provider}: {rows} "
-        f"of {short_path(run.data or '', parts=2)}{skipped}"
+        f"of {short_path(run.data or '', parts=2)}{skipped}{head}"
     )
 
 
