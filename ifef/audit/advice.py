@@ -88,11 +88,17 @@ def _foremost(
 ) -> tuple[Disparity | None, int | None]:
     """Return who is affected, and which diagnosis is of the same rows."""
     affected = decision.affected or next((x.affected for x in findings if x.affected), None)
+    if affected is None:
+        return None, 0 if causes else None
+    names = {*affected.group.items(), *[(None, affected.class_)] * (affected.class_ is not None)}
+    distances = {}
     for place, each in enumerate(causes):
-        rows = (findings[each.finding].class_, findings[each.finding].group)
-        if affected is None or rows == (affected.class_, affected.group):
-            return affected, place
-    return affected, None
+        found = findings[each.finding]
+        own = {*found.group.items(), *[(None, found.class_)] * (found.class_ is not None)}
+        # Failing the very same rows, take a finding that holds them or lies within them.
+        if found.group and names and (own <= names or names <= own):
+            distances[place] = len(own ^ names)
+    return affected, min(distances, key=distances.__getitem__, default=None)
 
 
 def to_collect(counts: CellCounts, judgement: Judgement) -> tuple[ToCollect, ...]:

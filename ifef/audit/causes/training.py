@@ -46,6 +46,9 @@ def weigh_training(case: Case) -> tuple[Cause, Cause]:
         # A tie that runs both ways makes its exceptions scarce, so that is the same fact.
         text = f"{scarcity.text} That is the shortcut's other side."
         scarcity = replace(scarcity, status="undecided", text=text)
+    if scarcity.status == shortcut.status == "supported":
+        text = f"{shortcut.text} But too few training examples can have the same effect."
+        shortcut = replace(shortcut, status="undecided", text=text)
     return scarcity, shortcut
 
 
