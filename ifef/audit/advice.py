@@ -96,7 +96,7 @@ def _foremost(
         found = findings[each.finding]
         own = {*found.group.items(), *[(None, found.class_)] * (found.class_ is not None)}
         # Failing the very same rows, take a finding that holds them or lies within them.
-        if found.group and names and (own <= names or names <= own):
+        if own == names or (found.group and names and (own <= names or names <= own)):
             distances[place] = len(own ^ names)
     return affected, min(distances, key=distances.__getitem__, default=None)
 
