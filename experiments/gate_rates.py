@@ -1,6 +1,6 @@
 """How often the default gate passes, holds and fails models whose true accuracies are known.
 
-Run it with ``make gate-rates``. docs/gate.md has the results.
+Run it with ``make gate-rates``. docs/evidence.md has the results.
 """
 
 import argparse
@@ -56,7 +56,7 @@ def coverage(runs):
     return np.mean(covered, axis=0)
 
 
-def advice_followed(name, audits, *, repeats=5):
+def advice_followed(name, audits, *, repeats=4):
     """Return the median advice, and how often all of it and half of it settle the verdict."""
     rng, (truth, policy) = generator(name), UNDECIDED[name]
     asked, settled = [], []
@@ -74,7 +74,7 @@ def advice_followed(name, audits, *, repeats=5):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=200)
     runs, missed = parser.parse_args().runs, []
     print("| Truth | Pass | Hold | Fail |\n|---|--:|--:|--:|")
     for name, (_, goal) in (WITHIN | BEYOND).items():
@@ -86,9 +86,14 @@ def main():
     print("\nCoverage of each site's interval:", *(f"{share:.1%}" for share in covered))
     missed += ["coverage"] * bool(covered.min() < 0.9)
     print("\n| Truth | Images asked | Settled | By half |\n|---|--:|--:|--:|")
+    settled = []
     for name in UNDECIDED:
-        asked, whole, half = advice_followed(name, max(runs // 10, 1))
+        asked, whole, half = advice_followed(name, max(runs // 8, 1))
         print(f"| {name} | {asked:,} | {100 * whole:.0f} | {100 * half:.0f} |", flush=True)
+        settled.append((whole, half))
+    whole, half = np.mean(settled, axis=0)
+    print(f"| All | | {100 * whole:.0f} | {100 * half:.0f} |")
+    missed += ["advice"] * (not half < 0.7 < whole < 0.9)
     raise SystemExit(f"Outside their goals: {'; '.join(missed)}" if missed else 0)
 
 

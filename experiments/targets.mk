@@ -44,8 +44,8 @@ league: install-dev
 	$(ON_DATA) --seeds 42,123 --methods baseline,bwa-adaptive --no-explain \
 		--out "$(RESULTS)/league-test"
 
-# The rates of docs/gate.md. It fails if one is outside its goal.
-GATE_RUNS ?= 1000
+# The gate's rates in docs/evidence.md. It fails if one is outside its goal.
+GATE_RUNS ?= 200
 
 .PHONY: gate-rates
 

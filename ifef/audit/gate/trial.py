@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from ifef.audit.cells.groups import rows_name
-from ifef.audit.cells.values import MetricValue, Scope
+from ifef.audit.cells.values import Disparity, MetricValue, Scope
 from ifef.audit.cells.views import count_views
 from ifef.audit.gate.decision import (
     RuleResult,
@@ -68,9 +68,17 @@ class Trial:
             title=metric.title + scope_name(rule),
             meaning=metric.meaning,
             where=reading.where,
-            affected=reading.affected() if proven else reading.held,
+            affected=self._in_scope(reading.affected() if proven else reading.held),
             text=rule_sentence(rule, reading, self.verdict),
         )
+
+    def _in_scope(self, found: Disparity | None) -> Disparity | None:
+        """Add the rule's own class and group, which its counts are of."""
+        if found is None or not (self.facts.class_ or self.facts.group):
+            return found
+        class_ = found.class_ or (self.facts.class_ if found.of_accuracy else None)
+        group = {**self.facts.group, **found.group}
+        return replace(found, class_=class_, group=group)
 
 
 def verdict_of(rule: Rule, reading: MetricValue) -> Verdict:

@@ -27,7 +27,9 @@ def waiting_rules(trials: Sequence[Trial]) -> list[Trial]:
     undecided = [trial for trial in trials if trial.verdict == "inconclusive"]
     blocking = [trial for trial in undecided if trial.blocks]
     warning = [trial for trial in undecided if trial.rule.on_inconclusive == "warn"]
-    # The tails of a numeric attribute are no cells, and are settled by making them groups.
+    # Tails and slices are no cells, and are settled by making them groups.
+    if any(t.reading.held and METRICS[t.rule.metric].grows and not _needs(t) for t in blocking):
+        return []
     return [t for t in blocking or warning if METRICS[t.rule.metric].grows and _needs(t)]
 
 

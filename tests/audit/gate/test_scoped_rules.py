@@ -80,6 +80,17 @@ def test_a_failed_gap_in_false_positives_gives_both_rates():
     )
 
 
+def test_who_is_affected_includes_the_rules_own_class_and_group():
+    evidence = from_counts([[900] * 4, [500, 900, 900, 900]], 1_000)
+    scope = 'class = "c1"; view = "background"; group = { Lighting = "LOW" }'
+
+    decision = decision_of(f'metric = "condition_gap"; max = 0.1; {scope}', evidence)
+
+    assert decision.summary.startswith(
+        "Class c1 where lighting is low and background is simple: 50.0% right (500 of 1,000)"
+    )
+
+
 # The accuracies of a negative and a positive class in three groups put each metric at its limit.
 AT_THE_LIMIT = {
     '"false_positive_gap"; max = 0.1': [[0.9, 0.8, 0.85], [0.7, 0.7, 0.7]],

@@ -23,6 +23,8 @@ def class_gap(kind: str, facts: MetricInputs, alpha: float) -> MetricValue:
         return MetricValue(Estimate(None), unseen=NOT_FOR_DETECTORS)
     tabulate, scope = partial(class_rates, kind), facts.scope
     reading = scoped.over_views(partial(_range_of, tabulate), scope, alpha)
+    if (reading.estimate.low or 0) > scope.limit and (proven := reading.affected()):
+        return scoped.centred_on(proven, reading)
     return scoped.watched(reading, scope, [(tabulate(view), view.weight) for view in scope.views])
 
 
