@@ -275,3 +275,10 @@ def test_the_worst_cell_has_one_interval_on_the_audits_page_and_on_deploys(brows
 
         assert row.locator("td").nth(1).inner_text() == audited
         assert re.fullmatch(r"31\.2% \([\d.]+ to [\d.]+\)", audited)
+
+
+def test_a_phone_gives_the_next_step_before_the_photos(visit):
+    with visit("photos", viewport=PHONE) as page:
+        step, photos = (box(page.locator(f"#decision {part}").last) for part in (".step", ".strip"))
+
+        assert step["bottom"] < photos["top"]

@@ -19,9 +19,12 @@ def test_the_demo_finds_the_cell_that_training_lacked_and_explains_it(demo):
 def test_the_commands_that_the_demo_suggests_work_as_printed(demo, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = demo.stdout.partition("Try next")[2].splitlines()
-    gate, audit, _ = (shlex.split(line)[1:] for line in lines if line.startswith("  ifef "))
+    gate, mitigate, audit, _ = (
+        shlex.split(line)[1:] for line in lines if line.startswith("  ifef ")
+    )
 
     assert f"  {demo.folder / 'report.html'}" in lines
+    assert mitigate == ["mitigate", str(demo.folder)] and "AUDIT_DIR" not in demo.stdout
     assert run(*gate).exit_code == 1
     assert run(*audit, "--no-explain", "--no-images").exit_code == 0
     assert "data:image" not in (tmp_path / "ifef-report/report.html").read_text(encoding="utf-8")
@@ -31,7 +34,7 @@ def test_the_summary_of_the_demo_fits_one_screen(demo):
     summary = demo.stdout.partition("Try next")[0].splitlines()
 
     assert len(summary) <= 56
-    assert max(map(len, summary)) <= 80
+    assert max(len(line) for line in summary if not line.startswith("  ifef ")) <= 80
 
 
 @pytest.mark.parametrize("own", ["inputs", "inputs/scenes/metadata.csv", "report.html"])

@@ -1,7 +1,7 @@
 """Which mistakes a page shows, and which of them belong to each cell, class, group or slice."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -31,6 +31,17 @@ def pictures_that_fit(pictures: Mapping[int, Picture], rows: Iterable[int]) -> d
             break
         kept[row] = pictures[row]
     return kept
+
+
+def varied(examples: Sequence[Example]) -> list[Example]:
+    """Put off the mistakes in a photo that was shown already, as a detector makes several."""
+    seen: Counter[object] = Counter()
+
+    def turn(each: Example) -> int:
+        seen[each.file or each.row] += 1
+        return seen[each.file or each.row]
+
+    return sorted(examples, key=turn)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from ifef.core.version import __version__
 from ifef.report.html import markup
 from ifef.report.html.charts import changes
 from ifef.report.html.charts.intervals import gauge
+from ifef.report.html.panels import varied
 from ifef.report.wording import names, rules
 from ifef.report.wording.advice import ACTIONS
 from ifef.report.wording.comparison import flips_of
@@ -38,6 +39,7 @@ _FUNCTIONS = {
     "plain_name": plain_name,
     "gauge": gauge,
     "flips_of": flips_of,
+    "varied": varied,
     "shell": shlex.join,
     "json": partial(json.dumps, ensure_ascii=False),
 }

@@ -63,6 +63,8 @@ def _views(report: Report) -> str:
 
 def _steps(report: Report) -> str:
     """Return the steps with their commands, but for the first one's, which the opening has."""
+    if report.next_steps == (report.brief.next_step,):
+        return ""
     commands = (None, *report.commands[1:])
     return "\n\n".join(
         bullet_list([step]) + (f"\n\n{code_block(command)}" if command else "")

@@ -16,6 +16,9 @@ def render_demo(report: Report, *, folder: Path, model: Path, data: Path) -> Ren
     steps = {
         "Open the report, and click on the orange cell": str(folder / "report.html"),
         "Gate on it as CI would; a fail exits 1": shlex.join(["ifef", "gate", str(folder)]),
+        "Mend the weakness, and prove it on unseen scenes": shlex.join(
+            ["ifef", "mitigate", str(folder)]
+        ),
         "Cut the same scenes another way": shlex.join(
             ["ifef", "audit", *inputs, "--by", "lighting"]
         ),
@@ -24,7 +27,7 @@ def render_demo(report: Report, *, folder: Path, model: Path, data: Path) -> Ren
         ),
     }
     return Group(
-        render_audit(report),
+        render_audit(report.at(folder)),
         line(),
         line("This model was trained with almost no chairs in dark, cluttered rooms."),
         line(),

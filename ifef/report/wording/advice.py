@@ -40,7 +40,7 @@ class ShipAdvice:
         who = self.disparity and f"For {self.head}: " * bool(self.head) + self.disparity.sentence()
         said = {
             "Who gains" if self.gained else "Affected": who,
-            "Cause": self.cause,
+            "Cause": f"{self.cause_name}. {self.cause}" if self.cause_name else self.cause,
             "Next": self.next_step,
         }
         return {label: words for label, words in said.items() if words}

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from ifef.audit.cells.counts import FEW_IMAGES
 from ifef.core.formatting import Format
 from ifef.report.html.markup import tag
 
-TOO_FEW = f"under {FEW_IMAGES}: too few to judge alone"
+TOO_FEW = "too few to judge alone"
 COLOURS = 6
 """The style sheet's series. Each has its own dashes too, for readers who cannot tell colours."""
 
