@@ -141,6 +141,7 @@ def test_each_training_photo_gets_a_weight(trained, data):
     with (trained[1] / "sample_weights.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
 
+    assert list(rows[0]) == ["file", "path", "label", "weight"]
     assert {row["path"] for row in rows} == set(map(str, (data / "train").glob("*.png")))
     assert np.mean([float(row["weight"]) for row in rows]) == pytest.approx(1, abs=1e-3)
 
