@@ -53,7 +53,7 @@ def training_options(command: options.Command) -> options.Command:
     "--method",
     default="baseline",
     metavar="NAME[:OPTION=VALUE]",
-    help="baseline, bwa, bwa-cell or another in docs/training.md.",
+    help="baseline, bwa, bwa-cell or another in docs/train.md.",
 )
 @click.option("--out", type=options.PATH, metavar="M.onnx", help="The model to write.")
 @click.option(
