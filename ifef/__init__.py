@@ -30,6 +30,7 @@ __all__ = [
     "audit_predictions",
     "benchmark_model",
     "bias_weights",
+    "build_tagger",
     "bwa",
     "compare_audits",
     "find_associations",
@@ -40,6 +41,7 @@ __all__ = [
     "prepare_dataset",
     "preview_method",
     "rank_rows",
+    "refit_model",
     "run_experiment",
     "shortlist_photos",
     "train_model",
@@ -57,6 +59,7 @@ _HOMES = {
     "audit_predictions": "workflows.audit.table",
     "benchmark_model": "workflows.deploy.bench",
     "bias_weights": "training.data.balance",
+    "build_tagger": "workflows.conditions.words",
     "bwa": "training.data.augment",
     "compare_audits": "workflows.audit.compare",
     "find_associations": "workflows.associations",
@@ -67,6 +70,7 @@ _HOMES = {
     "prepare_dataset": "workflows.datasets.prepare",
     "preview_method": "workflows.train.job",
     "rank_rows": "workflows.rank.job",
+    "refit_model": "workflows.mitigate.refit",
     "run_experiment": "workflows.train.experiment",
     "shortlist_photos": "workflows.datasets.shortlist",
     "train_model": "workflows.train.job",
@@ -85,6 +89,7 @@ if TYPE_CHECKING:
     from ifef.workflows.audit.model import audit_model
     from ifef.workflows.audit.notion import measure_notion
     from ifef.workflows.audit.table import audit_predictions
+    from ifef.workflows.conditions.words import build_tagger
     from ifef.workflows.datasets.inspect import inspect_dataset
     from ifef.workflows.datasets.prepare import prepare_dataset
     from ifef.workflows.datasets.shortlist import shortlist_photos
@@ -92,6 +97,7 @@ if TYPE_CHECKING:
     from ifef.workflows.deploy.job import audit_deployment
     from ifef.workflows.mitigate.apply import apply_postprocessor
     from ifef.workflows.mitigate.fit import mitigate_audit
+    from ifef.workflows.mitigate.refit import refit_model
     from ifef.workflows.rank.job import rank_rows
     from ifef.workflows.train.experiment import run_experiment
     from ifef.workflows.train.job import preview_method, train_model
