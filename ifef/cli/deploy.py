@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ifef.cli import options
+from ifef.cli import options, task_options
 
 
 @click.command()
@@ -30,6 +30,7 @@ from ifef.cli import options
 @options.class_map
 @options.preprocess
 @options.output
+@task_options.every
 @options.provider
 @options.gate
 @options.policy

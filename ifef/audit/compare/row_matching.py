@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from ifef.audit.detection.pairing import pair_detectors
 from ifef.core.arrays import Bools, Ints
 from ifef.core.errors import InputError
 from ifef.core.evidence.evidence import Evidence
@@ -29,6 +31,8 @@ class Pairing:
     lost: tuple[Bools, Bools]
     """Each audit's rows that have no match, and that the other did not set aside on purpose."""
     warnings: tuple[str, ...]
+    same_boxes: bool = False
+    """Whether two detectors gave the very same boxes."""
 
     @property
     def unmatched(self) -> int:
@@ -42,7 +46,7 @@ class Pairing:
         Scores alone do not: a table's predictions may come from another threshold on them.
         """
         first, second = self.before.probabilities, self.after.probabilities
-        return (
+        return self.same_boxes or (
             first is not None
             and second is not None
             and self.before.classes == self.after.classes
@@ -52,10 +56,14 @@ class Pairing:
 
 
 def pair_rows(before: Evidence, after: Evidence) -> Pairing:
-    """Match rows by file name and then by content, or by position in tables that have no names."""
+    """Match rows by file name and then by content, or by position in tables that have no names.
+
+    For detectors, the photos are matched so, and then each photo's objects by their boxes.
+    """
     old, new = before.predictions, after.predictions
     sources = f"{before.run.data or 'the first audit'} and {after.run.data or 'the second'}"
-    old_rows, new_rows = _match(old, new, sources)
+    boxes = pair_detectors(before, after, partial(_match, sources=sources))
+    old_rows, new_rows = boxes.rows if boxes else _match(old, new, sources)
     renumbered = np.array([_position(new.classes, name) for name in old.classes])
     same = renumbered[old.y_true[old_rows]] == new.y_true[new_rows]
     if old.files is None or new.files is None:
@@ -67,7 +75,8 @@ def pair_rows(before: Evidence, after: Evidence) -> Pairing:
     old_lost, new_lost = (int(side.sum()) for side in lost)
     shared, most = len(new_rows), len(new_rows) + max(old_lost, new_lost)
     if not shared or shared < _LEAST_SHARED * most:
-        few = f"only {shared:,} of {most:,} images" if shared else "no image"
+        noun = "object" if boxes else "image"
+        few = f"only {shared:,} of {most:,} {noun}s" if shared else f"no {noun}"
         raise InputError(
             f"The audits of {sources} share {few} with the same name, content and label.",
             "Audit both models on the same data, and spell the file names alike.",
@@ -83,7 +92,9 @@ def pair_rows(before: Evidence, after: Evidence) -> Pairing:
         for reason, count in reasons.items()
         if count > 0
     )
-    return Pairing(old.take(old_rows), new.take(new_rows), old_rows, new_rows, lost, warnings)
+    warnings, same_boxes = (warnings + boxes.warnings, boxes.same) if boxes else (warnings, False)
+    sides = old.take(old_rows), new.take(new_rows)
+    return Pairing(*sides, old_rows, new_rows, lost, warnings, same_boxes)
 
 
 def _lost(own: Predictions, matched: Ints, other: Evidence) -> Bools:

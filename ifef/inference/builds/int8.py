@@ -18,7 +18,7 @@ from ifef.inference.builds.quantiser import Feed, Quantiser
 from ifef.inference.runtime.providers import Session, open_session
 
 Scorer = Callable[[Session, Sequence[Feed]], Floats]
-"""Runs the feeds through a session, and returns (images, classes) probabilities."""
+"""Runs the feeds through a session, and returns a row an image: by default, probabilities."""
 
 MOST_DRIFT = 0.03
 """The drift at which the search stops: three points of probability moved, on average."""
@@ -35,11 +35,11 @@ class Quantisation:
     weight_bits: int
     layers: int
     float_layers: tuple[str, ...]
-    """The layers that were left in float: the last one, and those that int8 harms most."""
+    """The layers that were left in float: the last ones, and those that int8 harms most."""
     drift: float
     """On the calibration images that were held back from setting the ranges."""
     drift_all_int8: float
-    """The same with only the last layer in float."""
+    """The same with only the last layers in float."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,18 @@ class _Candidate:
     model: ModelProto
 
 
+def moved_probability(expected: Floats, found: Floats) -> float:
+    """Return the mean probability that moved. An image that lost its scores moved all of it."""
+    return float(np.nan_to_num(np.abs(expected - found).sum(axis=1) / 2, nan=1.0).mean())
+
+
 def to_int8(
-    model: ModelProto, feeds: Sequence[Feed], score: Scorer, *, for_tensorrt: bool = False
+    model: ModelProto,
+    feeds: Sequence[Feed],
+    score: Scorer,
+    *,
+    drift: Callable[[Floats, Floats], float] = moved_probability,
+    for_tensorrt: bool = False,
 ) -> tuple[ModelProto, Quantisation]:
     """Return the int8 model and how it was made. Every third feed is held back to judge it.
 
@@ -62,17 +72,19 @@ def to_int8(
     folded = fold(model)
     calibrating = [feed for number, feed in enumerate(feeds) if number % 3] or feeds
     quantiser = Quantiser(folded, calibrating, for_tensorrt=for_tensorrt)
-    # The last layer is cheap, and its rounding would tie classes whose logits are close.
-    layers = quantiser.layers[:-1] or quantiser.layers
+    # A last layer is cheap, and its rounding would tie classes whose logits are close.
+    last = _last_layers(folded, quantiser.layers)
+    layers = [name for name in quantiser.layers if name not in last] or quantiser.layers
 
     def drift_meter(sample: Sequence[Feed]) -> Callable[[ModelProto], float]:
         expected = score(_open(folded, as_written=False), sample)
-        return lambda built: _drift(expected, score(_open(built, as_written=for_tensorrt), sample))
+        return lambda built: drift(expected, score(_open(built, as_written=for_tensorrt), sample))
 
     measure = drift_meter(held_back)
 
     def attempt(in_float: Sequence[str], bits: int) -> _Candidate:
-        with track(f"Trying int8 in {len(layers) - len(in_float)} of {len(layers) + 1} layers"):
+        kept = len(layers) - len(in_float)
+        with track(f"Trying int8 in {kept} of {len(quantiser.layers)} layers"):
             built = quantiser.write(set(layers) - set(in_float), weight_bits=bits)
             return _Candidate(measure(built), bits, tuple(in_float), built)
 
@@ -111,9 +123,16 @@ def _by_sensitivity(
     return sorted(layers, key=lambda name: -harm[name])
 
 
-def _drift(expected: Floats, found: Floats) -> float:
-    """Return the mean probability that moved. An image that lost its scores moved all of it."""
-    return float(np.nan_to_num(np.abs(expected - found).sum(axis=1) / 2, nan=1.0).mean())
+def _last_layers(model: ModelProto, layers: Sequence[str]) -> set[str]:
+    """Return the layers that no other follows: one for each head, or for each scale of boxes."""
+    names, last, feeds_a_layer = set(layers), set(), set[str]()
+    for node in reversed(model.graph.node):
+        followed = not feeds_a_layer.isdisjoint(node.output)
+        if node.name in names and not followed:
+            last.add(node.name)
+        if followed or node.name in names:
+            feeds_a_layer.update(node.input)
+    return last
 
 
 def _open(model: ModelProto, *, as_written: bool) -> Session:

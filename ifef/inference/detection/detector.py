@@ -15,7 +15,7 @@ from ifef.core.evidence.detections import Detected
 from ifef.core.evidence.options import RunOptions
 from ifef.data.images.recipes import PRESETS, Recipe
 from ifef.inference.batching import batched, noise_image, open_plain
-from ifef.inference.detection.layouts import FIELDS, MOST_BOXES, Layout
+from ifef.inference.detection.layouts import FIELDS, MOST_BOXES, Layout, unpack
 from ifef.inference.detection.recognition import (
     Outputs,
     declares_boxes,
@@ -69,15 +69,12 @@ class Detector(Runner):
 
     def on_photos(self, kept: Floats, sizes: Ints) -> Detected:
         """Map what was kept of each view back onto photos of these heights and widths."""
-        kept = kept.reshape(len(sizes), -1, FIELDS)
-        photos, slots = np.nonzero(kept[..., 4] > 0)
-        boxes = kept[photos, slots]
+        boxes = unpack(kept)
         placed = [self.recipe.placement((h, w), self.size) for h, w in sizes.tolist()]
-        top, left, height, width = np.array(placed)[photos].T
-        pixels = boxes[:, :4].reshape(-1, 2, 2) * self.size[::-1]
+        top, left, height, width = np.array(placed)[boxes.photos].T
+        pixels = boxes.corners.reshape(-1, 2, 2) * self.size[::-1]
         corners = (pixels - np.c_[left, top][:, None]) / np.c_[width, height][:, None]
-        corners = corners.reshape(-1, 4).clip(0, 1).astype(np.float32)
-        return Detected(photos, boxes[:, 5].astype(np.int64), corners, boxes[:, 4])
+        return replace(boxes, corners=corners.reshape(-1, 4).clip(0, 1).astype(np.float32))
 
     def opener(self) -> Callable[[Model, RunOptions], Runner]:
         return partial(_reopen, recipe=self.recipe, layout=self.layout)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from ifef.core.arrays import Floats, Ints
+from ifef.core.evidence.detections import Detected
 
 SCORE_FLOOR, MOST_BOXES = 0.01, 300
 """What is kept of an image. Any higher threshold is applied later, with no second run."""
@@ -133,6 +134,14 @@ class Layout:
         elif self.coding == "yxyx":
             boxes = boxes[:, [1, 0, 3, 2]]
         return boxes if self.normalised else boxes / (size[::-1] * 2)
+
+
+def unpack(kept: Floats) -> Detected:
+    """Return the boxes, in 0-1 of the view, of ``decode``'s results for some images."""
+    kept = kept.reshape(len(kept), -1, FIELDS)
+    images, slots = np.nonzero(kept[..., 4] > 0)
+    boxes = kept[images, slots]
+    return Detected(images, boxes[:, 5].astype(np.int64), boxes[:, :4], boxes[:, 4])
 
 
 @cache

@@ -6,15 +6,14 @@ from pathlib import Path
 from ifef.audit.cells.groups import group_name
 from ifef.audit.compare.comparison import Comparison, Flip, compare_paired, list_flips
 from ifef.audit.compare.paired import Paired
-from ifef.audit.gate.metrics import MetricInputs
 from ifef.audit.gate.policy import BUILT_IN
-from ifef.audit.gate.verdict import judge
+from ifef.audit.heads.changes import judge_changes
 from ifef.core.evidence.evidence import Evidence, Picture
 from ifef.core.storage.folders import check_folder, write_folder
 from ifef.core.storage.records import to_json
 from ifef.data.tables import csv_text
 from ifef.report.html.comparison import render_comparison
-from ifef.workflows.audit_folder import load_evidence
+from ifef.workflows.audit_folder import load_tables
 
 _FILES = ("comparison.json", "comparison.html", "flips.csv")
 
@@ -29,12 +28,11 @@ def compare_audits(
     """
     if out is not None:
         check_folder(Path(out), _FILES)
-    old, new = load_evidence(before), load_evidence(after)
-    paired = Paired.of(old, new)
-    facts = MetricInputs(new, paired.counts, paired)
-    decision = judge(facts, BUILT_IN["regression"], plan=False).decision
+    judged = judge_changes(load_tables(before), load_tables(after), BUILT_IN["regression"])
+    old, new, paired, decision = judged.before, judged.after, judged.paired, judged.decision
     comparison = replace(
         compare_paired(paired, old, new),
+        head=judged.head,
         verdict=decision.verdict,
         reason=decision.reason,
         affected=decision.affected,

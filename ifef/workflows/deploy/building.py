@@ -1,8 +1,9 @@
-"""Turning each entry of ``--variants`` into a file and a running classifier."""
+"""Turning each entry of ``--variants`` into a file and a running model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from onnx import ModelProto
@@ -14,15 +15,18 @@ from ifef.core.progress import track
 from ifef.core.storage.files import write_file
 from ifef.data.datasets import Dataset
 from ifef.inference.builds.converting import converting, to_fp16
-from ifef.inference.builds.int8 import Quantisation, to_int8
+from ifef.inference.builds.int8 import Quantisation, moved_probability, to_int8
 from ifef.inference.builds.quantiser import Feed
 from ifef.inference.builds.variants import VariantSpec
 from ifef.inference.classifier import Classifier
+from ifef.inference.detection.detector import BOXES, Detector
+from ifef.inference.detection.drift import moved_scores
 from ifef.inference.model.file import load_model
 from ifef.inference.model.metadata import ModelMetadata, stamp
-from ifef.inference.model.outputs import as_rows
 from ifef.inference.model.precision import stored_precision
 from ifef.inference.runtime.providers import Session
+
+Buildable: TypeAlias = Classifier | Detector
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +35,14 @@ class Built:
 
     name: str
     precision: str
-    classifier: Classifier
+    runner: Buildable
     new_file: str | None = None
     """The name of the file that was made for it, if one was."""
     int8: Quantisation | None = None
 
     def same_as(self, reference: "Built") -> bool:
         """Whether this is the reference under another name. The CPU computes a file as it is."""
-        own, other = self.classifier, reference.classifier
+        own, other = self.runner, reference.runner
         unchanged = (own.model.sha256, self.precision) == (other.model.sha256, reference.precision)
         return unchanged and own.provider in (other.provider, "cpu")
 
@@ -65,7 +69,7 @@ def check_variants(specs: Sequence[VariantSpec], model: Path) -> None:
 
 
 def build(
-    spec: VariantSpec, reference: Classifier, *, calibration: Dataset | None, scratch: Path
+    spec: VariantSpec, reference: Buildable, *, calibration: Dataset | None, scratch: Path
 ) -> Built:
     """Make a variant's file in ``scratch``, where it needs one, and open it on its provider."""
     source = reference.model.path
@@ -81,12 +85,12 @@ def build(
     precision = spec.precision or stored_precision(path)
     if (path, spec.provider, spec.precision or "fp32") == (source, reference.provider, "fp32"):
         return Built(spec.name, precision, reference)
-    classifier = reference.with_model(path, provider=spec.provider, precision=precision)
-    return Built(spec.name, precision, classifier, name, int8)
+    runner = reference.with_model(path, provider=spec.provider, precision=precision)
+    return Built(spec.name, precision, runner, name, int8)
 
 
 def _convert(
-    spec: VariantSpec, reference: Classifier, images: Dataset | None
+    spec: VariantSpec, reference: Buildable, images: Dataset | None
 ) -> tuple[ModelProto, Quantisation | None]:
     if spec.precision == "fp16":
         return to_fp16(reference.model.proto()), None
@@ -98,21 +102,33 @@ def _convert(
     ]
 
     def score(session: Session, sample: Sequence[Feed]) -> Floats:
-        output = reference.output
-        raw = [as_rows(session.run(feed, [output.name])[0], rows, output.keys) for feed in sample]
-        return reference.probabilities(np.concatenate(raw))
+        names, plain, parts = reference.tensors, replace(reference, batches=None), []
+        for feed in sample:
+            values = zip(names, session.run(feed, names), strict=True)
+            parts.append(plain.reduce({name: plain.as_rows(name, x, rows) for name, x in values}))
+        kept = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        if isinstance(reference, Detector):
+            return kept[BOXES]
+        if reference.heads:
+            return np.hstack([kept[name] for name in reference.kept]) / len(reference.heads)
+        if reference.output.independent:
+            return 2 * kept["probabilities"] / reference.output.count
+        return reference.merge(kept["probabilities"])
 
-    return to_int8(reference.model.proto(), feeds, score, for_tensorrt=spec.provider == "tensorrt")
+    drift = moved_scores if isinstance(reference, Detector) else moved_probability
+    tensorrt = spec.provider == "tensorrt"
+    return to_int8(reference.model.proto(), feeds, score, drift=drift, for_tensorrt=tensorrt)
 
 
-def _inherited(reference: Classifier, spec: VariantSpec) -> ModelMetadata:
+def _inherited(reference: Buildable, spec: VariantSpec) -> ModelMetadata:
     """Record the recipe and the class order, so that the file can be audited with no flags."""
-    metadata = reference.model.metadata or ModelMetadata()
-    names = tuple(reference.classes[target] for target in reference.targets)
+    metadata, names = reference.model.metadata or ModelMetadata(), tuple[str, ...]()
+    if isinstance(reference, Classifier) and not (reference.heads or reference.output.independent):
+        names = tuple(reference.classes[target] for target in reference.targets)
     return replace(
         metadata,
         # Outputs that a class map merges have no names of their own to record.
-        classes=names if len(set(names)) == len(names) else metadata.classes,
+        classes=names if 0 < len(set(names)) == len(names) else metadata.classes,
         recipe=reference.recipe,
         details={
             **metadata.details,

@@ -19,9 +19,12 @@ from ifef.data.attributes.measure import AttributeSettings
 from ifef.data.datasets import Dataset, find_splits, open_dataset
 from ifef.data.datasets.locations import is_url, tidy
 from ifef.data.datasets.measuring import measure_dataset
+from ifef.data.sources.boxes.opening import open_annotated
 
 IMAGES = 192
 """Two thirds set the ranges, which have settled by then, and a third judges the candidates."""
+_MOST_PIXELS = IMAGES * 256**2
+"""All are held as tensors, and a large input gives each layer as many values in fewer images."""
 _FEWEST = 12
 _CANDIDATES = 1_000
 """The images that are measured to learn their cells. A cell of 1% still gets its ten."""
@@ -54,6 +57,16 @@ def open_calibration(given: str | Path | None, audited: Dataset) -> Dataset:
     )
 
 
+def open_annotated_calibration(data: str | Path, audited: Dataset) -> Dataset:
+    """Open the photos of another split of a detector's dataset."""
+    for name in ("train", "val"):
+        with suppress(InputError):
+            other, _ = open_annotated(data, replace(audited.spec, where={"split": name}))
+            if set(other.files).isdisjoint(audited.files):
+                return other
+    return open_calibration(None, audited)
+
+
 def choose_images(
     dataset: Dataset,
     by: Sequence[str],
@@ -61,6 +74,7 @@ def choose_images(
     *,
     audited: Ints,
     rng: np.random.Generator,
+    size: tuple[int, int],
 ) -> tuple[Dataset, Calibration]:
     """Draw evenly from the cells, passing over any image whose digest is in ``audited``.
 
@@ -79,7 +93,8 @@ def choose_images(
             f"Give --calibration a folder of other images, ideally {IMAGES} or more.",
         )
     cells = _cells(pool.spelt_as(by), by)
-    rows = take_evenly(np.unique(cells, return_inverse=True)[1], IMAGES, rng)
+    count = min(IMAGES, max(_MOST_PIXELS // (size[0] * size[1]), IMAGES // 4))
+    rows = take_evenly(np.unique(cells, return_inverse=True)[1], count, rng)
     chosen = pool.take(rng.permutation(rows))
     return chosen, Calibration(
         data=dataset.location,

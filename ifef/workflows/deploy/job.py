@@ -7,45 +7,42 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from ifef.audit.compare.comparison import in_turns
 from ifef.audit.gate.policy import Policy
 from ifef.audit.gate.policy_file import load_policy
 from ifef.audit.report import Samples
-from ifef.audit.variants import Build, Deployment, Variant, assess, non_finite_warnings, recommend
+from ifef.audit.variants import Deployment, non_finite_warnings, recommend
 from ifef.core.errors import InputError
-from ifef.core.estimates import Estimate
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
-from ifef.core.evidence.evidence import Evidence, Picture
 from ifef.core.evidence.options import RunOptions
-from ifef.core.evidence.predictions import predicted_classes
 from ifef.core.formatting import listing, points
 from ifef.core.remarks import Remark
-from ifef.core.storage.records import to_plain
 from ifef.data.attributes.measure import DEFAULT_BY, DEFAULT_SETTINGS, AttributeSettings
-from ifef.data.datasets import Dataset, open_dataset
-from ifef.data.predictions.cuts import split_cuts, with_cuts
+from ifef.data.heads.specs import Heads, head_entries
+from ifef.data.heads.thresholds import Thresholds
+from ifef.data.predictions.cuts import split_cuts
 from ifef.inference.builds.int8 import MOST_DRIFT
 from ifef.inference.builds.variants import parse_variants
 from ifef.inference.classifier import Classifier
+from ifef.inference.detection.detector import Detector
 from ifef.inference.model.precision import stored_precision
-from ifef.inference.provenance import run_with
 from ifef.inference.runtime.providers import LEAST_SHARE, resolve_provider
-from ifef.inference.scoring.pipeline import score_dataset
 from ifef.inference.timing.rounds import NOISY
-from ifef.inference.timing.speed import Speed, measure_speeds, record_speed
+from ifef.inference.timing.speed import Speed, measure_speeds
 from ifef.workflows.arguments import as_names
-from ifef.workflows.audit.criteria import cluster_column
-from ifef.workflows.audit.model import check_groups
 from ifef.workflows.deploy.building import Built, build, check_variants, new_file
-from ifef.workflows.deploy.calibration import choose_images, open_calibration
+from ifef.workflows.deploy.calibration import (
+    choose_images,
+    open_annotated_calibration,
+    open_calibration,
+)
+from ifef.workflows.deploy.judging import judged, picture_flips, score_variants
 from ifef.workflows.deploy.output import check_output, write_output
 from ifef.workflows.provenance import command_line, with_provenance
 from ifef.workflows.scoring import (
-    ModelOnDataset,
     ModelOptions,
-    collect_evidence,
-    open_model_on_dataset,
 )
+from ifef.workflows.tasks.kinds import collect, open_subject
+from ifef.workflows.tasks.subject import Request
 
 
 def audit_deployment(
@@ -61,6 +58,12 @@ def audit_deployment(
     class_map: str | Path | None = None,
     preprocess: str | Path | None = None,
     output: str | None = None,
+    heads: Heads | None = None,
+    within_one: str | Sequence[str] | None = None,
+    multi_label: bool = False,
+    threshold: Thresholds | None = None,
+    min_score: float | None = None,
+    iou: float | None = None,
     provider: str = "auto",
     gate: bool = False,
     policy: str | Path | None = None,
@@ -101,6 +104,12 @@ def audit_deployment(
         class_map=class_map,
         preprocess=preprocess,
         output=output,
+        heads=head_entries(heads),
+        within_one=as_names(within_one or ()) or None,
+        multi_label=multi_label,
+        threshold=threshold,
+        min_score=min_score,
+        iou=iou,
         data_spec=data_spec,
         gated=gate or require_all or policy is not None,
         attribute_settings=AttributeSettings(
@@ -109,35 +118,40 @@ def audit_deployment(
         run=RunOptions(provider=provider, cache=cache),
         seed=seed,
     )
-    dataset = open_dataset(data, data_spec)
-    check_groups(dataset, by)
-    cluster = cluster_column(cluster, dataset, by=by, source=f"The metadata of {data}")
-    candidates = open_calibration(calibration, dataset) if quantising else None
-    subject = open_model_on_dataset(model, dataset, options)
-    evidence = collect_evidence(subject, by=by)
-    evidence = replace(evidence, cluster=cluster, predictions=with_cuts(evidence.predictions, cuts))
-    evidence = with_provenance(evidence, command=command, seed=seed)
-    sample, calibrated = None, None
+    request = Request(
+        model=model, data=data, options=options, by=tuple(by), cuts=cuts, cluster=cluster
+    )
+    subject = open_subject(request)
+    runner, candidates = subject.runner, None
+    assert isinstance(runner, Classifier | Detector), "check_variants refuses all but ONNX files"
+    if quantising and calibration is None and isinstance(runner, Detector):
+        candidates = open_annotated_calibration(data, subject.dataset)
+    elif quantising:
+        candidates = open_calibration(calibration, subject.dataset)
+    scored, tables = collect(subject, request)
+    tables = {name: with_provenance(each, command=command) for name, each in tables.items()}
+    evidence, sample, calibrated = next(iter(tables.values())), None, None
     if candidates is not None:
-        audited = np.asarray(evidence.predictions.digests)
-        rng = np.random.default_rng(seed)
-        settings = options.attribute_settings
-        sample, calibrated = choose_images(candidates, by, settings, audited=audited, rng=rng)
+        sample, calibrated = choose_images(
+            candidates,
+            by,
+            options.attribute_settings,
+            audited=np.asarray(scored.images.predictions.digests),
+            rng=np.random.default_rng(seed),
+            size=runner.size,
+        )
 
     with TemporaryDirectory(prefix="ifef-") as scratch:
-        builds = [Built("reference", stored_precision(model), subject.classifier)]
-        builds += [
-            build(spec, subject.classifier, calibration=sample, scratch=Path(scratch))
-            for spec in specs
-        ]
+        builds = [Built("reference", stored_precision(model), runner)]
+        builds += [build(spec, runner, calibration=sample, scratch=Path(scratch)) for spec in specs]
         # A variant that is the reference itself is scored and timed once.
-        distinct = list(dict.fromkeys(built.classifier for built in builds))
-        scored = [evidence, *_score(distinct[1:], subject.dataset, evidence, options.run)]
+        distinct = list(dict.fromkeys(built.runner for built in builds))
+        every = [tables, *score_variants(distinct[1:], subject, request, scored, evidence.run)]
         speeds = measure_speeds(distinct)
+        places = [distinct.index(built.runner) for built in builds]
         reference, *results = (
-            _judged(built, builds[0], scored[at], speeds[at], evidence, rules, folder)
-            for built in builds
-            for at in [distinct.index(built.classifier)]
+            judged(built, builds[0], every[at], speeds[at], tables, rules, folder)
+            for built, at in zip(builds, places, strict=True)
         )
         verdict, recommended, summary = recommend(results, reference, require_all=require_all)
         deployment = Deployment(
@@ -153,17 +167,20 @@ def audit_deployment(
             warnings=(
                 *evidence.warnings,
                 *non_finite_warnings(results),
+                *(f"{x.name}: {text}" for x in results for text in x.comparison.warnings),
                 *_warnings(builds, speeds),
             ),
         )
         if folder is not None:
-            pictures = _pictures(subject, evidence, results) if images else {}
+            pictures = (
+                picture_flips(subject, results, [every[at] for at in places[1:]]) if images else {}
+            )
             write_output(folder, deployment, pictures, built=sorted(Path(scratch).iterdir()))
     return deployment
 
 
 def _policy(name: str | Path | None, by: Sequence[str]) -> Policy:
-    """Return the policy with regression rules. Those alone are the default.
+    """Return the policy, to which judging adds regression rules. Those alone are the default.
 
     A gap that the reference already has is not the build's doing, and is for ``ifef audit``.
     """
@@ -174,75 +191,14 @@ def _policy(name: str | Path | None, by: Sequence[str]) -> Policy:
             "measure.",
             "Remove that rule, or check it with ifef audit.",
         )
-    policy.check(by, has_baseline=True)
-    return policy.against_baseline()
-
-
-def _score(
-    classifiers: Sequence[Classifier], dataset: Dataset, reference: Evidence, options: RunOptions
-) -> list[Evidence]:
-    """Run the variants on exactly the reference's rows, decoding each image once for all."""
-    if not classifiers:
-        return []
-    table = reference.predictions
-    position = {file: row for row, file in enumerate(dataset.files)}
-    rows = np.array([position[file] for file in np.asarray(table.files)])
-    scored = score_dataset(classifiers, dataset.take(rows), options, title="Scoring the variants")
-    if changed := sorted({*scored.problems, *np.flatnonzero(scored.digests != table.digests)}):
-        raise InputError(
-            f"{dataset.path(rows[changed[0]])} changed or became unreadable during the run.",
-            "Run it again once nothing is writing to the dataset.",
-        )
-    results = []
-    for classifier, outputs in zip(classifiers, scored.outputs, strict=True):
-        probabilities = classifier.merge(outputs["probabilities"])
-        run = run_with(classifier, replace(reference.run, timings_s={}))
-        rescored = replace(
-            table, probabilities=probabilities, y_pred=predicted_classes(probabilities)
-        )
-        results.append(replace(reference, predictions=rescored, run=run))
-    return results
-
-
-def _judged(
-    built: Built,
-    original: Built,
-    evidence: Evidence,
-    speed: Speed,
-    reference: Evidence,
-    policy: Policy,
-    folder: Path | None,
-) -> Variant:
-    file: str | None = str(built.classifier.model.path)
-    if built.new_file is not None:
-        file = None if folder is None else str(folder / built.new_file)
-    facts = Build(
-        name=built.name,
-        precision=built.precision,
-        file=file,
-        size_bytes=built.classifier.model.size_bytes,
-        is_reference=built.same_as(original),
-        latency_ms=speed.latency.p50_ms,
-        throughput=speed.throughput.throughput,
-        resident_throughput=speed.resident.throughput if speed.resident else Estimate(None),
-        int8=to_plain(built.int8),
-    )
-    evidence = record_speed(replace(evidence, run=replace(evidence.run, model=file)), speed)
-    return assess(facts, evidence, reference, policy)
-
-
-def _pictures(
-    subject: ModelOnDataset, evidence: Evidence, variants: Sequence[Variant]
-) -> dict[int, Picture]:
-    """Picture the images that flipped."""
-    from ifef.workflows.explain import take_pictures
-
-    rows = in_turns([variant.comparison for variant in variants])
-    return take_pictures(subject, evidence, rows, overlays=False)
+    rules = tuple(replace(rule, head=None) for rule in policy.rules)
+    exemptions = tuple(replace(each, head=None) for each in policy.exemptions)
+    replace(policy, rules=rules, exemptions=exemptions).check(by, has_baseline=True)
+    return policy
 
 
 def _notes(builds: Sequence[Built]) -> list[str]:
-    on_cpu = {built.precision for built in builds if built.classifier.provider == "cpu"}
+    on_cpu = {built.precision for built in builds if built.runner.provider == "cpu"}
     notes = {
         "fp16": "Most CPUs widen fp16 to compute, so a GPU may show more drift and overflow.",
         "int8": Remark(
@@ -265,10 +221,10 @@ def _warnings(builds: Sequence[Built], speeds: Sequence[Speed]) -> list[str]:
         if built.int8 is not None and built.int8.drift > MOST_DRIFT:
             warnings.append(
                 f"No choice of layers kept {built.name} close to the model: the best moves "
-                f"{points(built.int8.drift)} points of probability an image."
+                f"{points(built.int8.drift)} points of probability on average."
             )
-        if (share := built.classifier.session.node_share) < LEAST_SHARE:
+        if (share := built.runner.session.node_share) < LEAST_SHARE:
             warnings.append(
-                f"{built.classifier.provider} took only {share:.0%} of the nodes of {built.name}."
+                f"{built.runner.provider} took only {share:.0%} of the nodes of {built.name}."
             )
     return warnings

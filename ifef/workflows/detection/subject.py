@@ -92,7 +92,8 @@ class DetectorOnPhotos:
 
     def pictures(self, evidence: Evidence, report: Report, *, overlays: bool) -> dict[int, Picture]:
         alarms = report.detection.false_alarm_photos if report.detection else ()
-        keys = [*(each.picture for each in alarms), *(each.row for each in report.examples)]
+        rows = evidence.conditions.with_samples([each.row for each in report.examples])
+        keys = [*(each.picture for each in alarms), *rows]
         return draw_pictures(self.dataset, evidence, keys)
 
     def classifier_of(self, evidence: Evidence) -> None:
