@@ -5,6 +5,7 @@ network learns that wooden furniture in a dark, cluttered room is a table.
 """
 
 import os
+from typing import Any, TypeAlias
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -21,6 +22,8 @@ from ifef.data.images.edits import darken_to
 from ifef.data.images.recipes import PRESETS
 from ifef.data.scenes import CELLS, CLASSES, DEMO_MODEL, WEAK_CELL, draw_scene
 from ifef.inference.model.metadata import ModelMetadata, stamp
+
+Layers: TypeAlias = tuple[tuple[int, int], ...]
 
 RECIPE = PRESETS["unit"]
 SEED = 20_240
@@ -51,13 +54,19 @@ def draw(
     return RECIPE.normalise(np.stack(images)), np.array(labels)
 
 
-def train(images: Floats, labels: Ints) -> keras.Model:
-    """Fit a plain CNN with global average pooling and a linear head."""
-    model = keras.Sequential([keras.Input((SIDE, SIDE, 3))])
-    for channels, stride in LAYERS:
+def convolutions(side: int, layers: Layers) -> keras.Sequential:
+    """Return a plain CNN with no head."""
+    model = keras.Sequential([keras.Input((side, side, 3))])
+    for channels, stride in layers:
         model.add(keras.layers.Conv2D(channels, 3, stride, padding="same", use_bias=False))
         model.add(keras.layers.BatchNormalization(momentum=0.9))
         model.add(keras.layers.ReLU())
+    return model
+
+
+def train(images: Floats, labels: Ints) -> keras.Model:
+    """Fit a plain CNN with global average pooling and a linear head."""
+    model = convolutions(SIDE, LAYERS)
     model.add(keras.layers.GlobalAveragePooling2D())
     model.add(keras.layers.Dense(len(CLASSES)))
     rate = keras.optimizers.schedules.CosineDecay(0.01, EPOCHS * len(images) // BATCH)
@@ -67,10 +76,12 @@ def train(images: Floats, labels: Ints) -> keras.Model:
     return model
 
 
-def export(model: keras.Model) -> onnx.ModelProto:
-    """Write the network as PyTorch would: channels first, batch norm folded in, logits out."""
+def export_convolutions(
+    model: keras.Model, layers: Layers
+) -> tuple[list[onnx.NodeProto], dict[str, Any], str]:
+    """Return their nodes, weights and output as PyTorch would: channels first, norms folded in."""
     nodes, weights, last = [], {}, "image"
-    for number, (_, stride) in enumerate(LAYERS):
+    for number, (_, stride) in enumerate(layers):
         conv, norm = model.layers[3 * number : 3 * number + 2]
         gamma, beta, mean, variance = norm.get_weights()
         gain = gamma / np.sqrt(variance + norm.epsilon)
@@ -84,6 +95,12 @@ def export(model: keras.Model) -> onnx.ModelProto:
         last = f"relu{number + 1}"
         nodes.append(helper.make_node("Conv", inputs, [name], name, **shape))
         nodes.append(helper.make_node("Relu", [name], [last], last))
+    return nodes, weights, last
+
+
+def export(model: keras.Model) -> onnx.ModelProto:
+    """Write the network, with logits as its output."""
+    nodes, weights, last = export_convolutions(model, LAYERS)
     kernel, weights["head.bias"] = model.layers[-1].get_weights()
     weights["head.weight"] = kernel.T
     head = ["features", "head.weight", "head.bias"]
@@ -92,11 +109,18 @@ def export(model: keras.Model) -> onnx.ModelProto:
         helper.make_node("Flatten", ["pooled"], ["features"], "flatten"),
         helper.make_node("Gemm", head, ["logits"], "head", transB=1),
     ]
+    return as_model(nodes, weights, SIDE, "logits", [len(CLASSES)])
+
+
+def as_model(
+    nodes: list[onnx.NodeProto], weights: dict[str, Any], side: int, output: str, shape: list[int]
+) -> onnx.ModelProto:
+    """Return a checked model that takes a batch of square images."""
     graph = helper.make_graph(
         nodes,
         "ifef-demo",
-        [helper.make_tensor_value_info("image", TensorProto.FLOAT, ["batch", 3, SIDE, SIDE])],
-        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", len(CLASSES)])],
+        [helper.make_tensor_value_info("image", TensorProto.FLOAT, ["batch", 3, side, side])],
+        [helper.make_tensor_value_info(output, TensorProto.FLOAT, ["batch", *shape])],
         [numpy_helper.from_array(np.ascontiguousarray(w), name) for name, w in weights.items()],
     )
     proto = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)

@@ -3,7 +3,7 @@
 The demo audits them, and the tests use them as data with a ground truth.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -11,10 +11,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ifef.core.arrays import Bools, Pixels
+from ifef.core.arrays import Bools, Floats, Pixels
 from ifef.core.progress import track
 from ifef.core.storage.files import write_file, writing_to
-from ifef.data.scenes.figures import FIGURES
+from ifef.data.scenes.figures import FIGURES, Part
 from ifef.data.scenes.rooms import SIDE, draw_room, light
 
 CLASSES = tuple(FIGURES)
@@ -56,6 +56,13 @@ def draw_scene(rng: np.random.Generator, class_index: int, *, dark: bool, clutte
     reach = height * max(float(np.abs(corners[:, 0]).max()) for corners, _ in parts)
     foot = np.array([rng.uniform(reach + 4, SIDE - reach - 4), rng.uniform(196, 216)])
 
+    mask = paint(image, parts, scale, foot)
+    return Scene(light(image, rng, dark=dark), box_of(mask), mask.astype(bool))
+
+
+def paint(image: Pixels, parts: Sequence[Part], scale: Floats, foot: Floats) -> Pixels:
+    """Stand a figure and its shadow in a room, and return its mask."""
+    reach = abs(scale[0]) * max(float(np.abs(corners[:, 0]).max()) for corners, _ in parts)
     shaded = image.copy()
     cv2.ellipse(shaded, (foot.tolist(), (2.1 * reach, 16), 0), (0, 0, 0), cv2.FILLED, cv2.LINE_AA)
     cv2.addWeighted(shaded, 0.22, image, 0.78, 0, dst=image)
@@ -64,9 +71,13 @@ def draw_scene(rng: np.random.Generator, class_index: int, *, dark: bool, clutte
         polygon = [np.rint((corners * scale + foot) * 2**_SUBPIXEL_BITS).astype(np.int32)]
         cv2.fillPoly(image, polygon, colour.tolist(), cv2.LINE_AA, _SUBPIXEL_BITS)
         cv2.fillPoly(mask, polygon, (1,), cv2.LINE_8, _SUBPIXEL_BITS)
+    return mask
+
+
+def box_of(mask: Pixels) -> tuple[float, float, float, float]:
+    """Return a mask's xmin, ymin, xmax and ymax, in 0-1."""
     left, top, width, tall = cv2.boundingRect(mask)
-    box = (left / SIDE, top / SIDE, (left + width) / SIDE, (top + tall) / SIDE)
-    return Scene(light(image, rng, dark=dark), box, mask.astype(bool))
+    return left / SIDE, top / SIDE, (left + width) / SIDE, (top + tall) / SIDE
 
 
 def write_scenes(
@@ -89,12 +100,13 @@ def write_scenes(
                 scene = draw_scene(rng, index, dark=dark, cluttered=cluttered)
                 file = f"{name}/{lighting}-{background}-{number:03d}.jpg"
                 (folder / name).mkdir(parents=True, exist_ok=True)
-                (folder / file).write_bytes(_jpeg(scene.image))
+                (folder / file).write_bytes(as_jpeg(scene.image))
                 rows.append(",".join([file, name, *(f"{edge:.4f}" for edge in scene.box)]))
                 advance()
     write_file(folder / "metadata.csv", "\n".join(rows) + "\n")
 
 
-def _jpeg(image: Pixels) -> bytes:
+def as_jpeg(image: Pixels) -> bytes:
+    """Return a scene as a camera would save it."""
     bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", bgr, (cv2.IMWRITE_JPEG_QUALITY, 90))[1].tobytes()

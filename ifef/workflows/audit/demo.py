@@ -9,6 +9,7 @@ from ifef.audit.report import Report
 from ifef.core.errors import InputError
 from ifef.core.storage.files import write_file, writing_to
 from ifef.data.scenes import CELLS, DEMO_MODEL, write_scenes
+from ifef.data.scenes.groups import DEMO_DETECTOR, write_groups
 from ifef.workflows.audit.model import audit_model
 from ifef.workflows.audit_folder import check_audit_folder
 
@@ -17,6 +18,8 @@ _SIZES = {"high/simple": 56, "high/complex": 44, "low/simple": 40, "low/complex"
 """As in most real sets, the easy conditions are the common ones."""
 _THIN_CELLS = {"dog/low/complex": 12, "person/low/simple": 16}
 """These show how the report marks weak evidence."""
+_ROOMS = {"test": 400, "train": 48}
+"""The second split is for ``ifef deploy`` to calibrate on."""
 _MARK = ".ifef-demo"
 
 
@@ -28,15 +31,17 @@ class DemoInputs:
     data: Path
 
     @classmethod
-    def within(cls, out: Path) -> "DemoInputs":
+    def within(cls, out: Path, *, detector: bool = False) -> "DemoInputs":
         """Return the places inside a demo's output folder."""
+        if detector:
+            return cls(out / "inputs" / DEMO_DETECTOR.name, out / "inputs" / "rooms")
         return cls(out / "inputs" / DEMO_MODEL.name, out / "inputs" / "scenes")
 
 
-def run_demo(out: str | Path) -> Report:
+def run_demo(out: str | Path, *, detector: bool = False) -> Report:
     """Draw the scenes, audit the bundled model on them, and write all of it to ``out``."""
     out = Path(out)
-    inputs = DemoInputs.within(out)
+    inputs = DemoInputs.within(out, detector=detector)
     folder = inputs.data.parent
     check_audit_folder(out, from_model=True, gated=False)
     with writing_to(folder):
@@ -50,7 +55,11 @@ def run_demo(out: str | Path) -> Report:
         (folder / _MARK).touch()
     # A second demo in this folder must not redraw the scenes while this one reads them.
     with FileLock(folder / ".ifef-lock"):
-        write_file(inputs.model, DEMO_MODEL.read_bytes())
-        sizes = {cell: _SIZES[cell.partition("/")[2]] for cell in CELLS} | _THIN_CELLS
-        write_scenes(inputs.data, per_cell=0, seed=_SEED, sizes=sizes)
+        write_file(inputs.model, (DEMO_DETECTOR if detector else DEMO_MODEL).read_bytes())
+        if detector:
+            for seed, (split, count) in enumerate(_ROOMS.items(), _SEED):
+                write_groups(inputs.data / split, count=count, seed=seed)
+        else:
+            sizes = {cell: _SIZES[cell.partition("/")[2]] for cell in CELLS} | _THIN_CELLS
+            write_scenes(inputs.data, per_cell=0, seed=_SEED, sizes=sizes)
         return audit_model(inputs.model, inputs.data, out=out, seed=_SEED)

@@ -40,6 +40,12 @@ class Built:
     """The name of the file that was made for it, if one was."""
     int8: Quantisation | None = None
 
+    @property
+    def classifier(self) -> Classifier:
+        """The runner, for a caller that built a classifier."""
+        assert isinstance(self.runner, Classifier)
+        return self.runner
+
     def same_as(self, reference: "Built") -> bool:
         """Whether this is the reference under another name. The CPU computes a file as it is."""
         own, other = self.runner, reference.runner
