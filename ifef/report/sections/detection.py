@@ -56,12 +56,12 @@ def _terminal(report: Report) -> "Block":
     from ifef.report.terminal.parts import heading, table
 
     def figures(rates: DetectionRates) -> list[str]:
-        *counts, _, ap50 = _figures(rates)
+        _, *counts, _, ap50 = _figures(rates)
         return [*counts, _two_places(rates.false_alarms_per_photo.value), ap50]
 
     if report.detection is None:
         return []
-    headers = ["", "found", "missed", "wrong class", "loose", "false/photo", "AP50"]
+    headers = ["", "missed", "wrong class", "loose box", "false alarms a photo", "AP50"]
     return [
         heading("Boxes", _rule(report.detection)),
         table(headers, _rows(report.detection, figures)),
