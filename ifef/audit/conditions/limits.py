@@ -10,6 +10,7 @@ from ifef.audit.cells.counts import CellCounts
 from ifef.audit.cells.groups import rows_name
 from ifef.audit.cells.values import MetricValue, Scope
 from ifef.audit.conditions.losses import Losses
+from ifef.audit.conditions.sampling import looks
 from ifef.core.arrays import Bools
 from ifef.core.estimates import Estimate
 from ifef.core.evidence.conditions import EDITS
@@ -77,8 +78,9 @@ def _largest(
         ]
     lacking = [part.where for part in parts if part.to_clear and not part.change]
     unseen = f"too few edited photos for {listing(lacking, most=3)}" if lacking else None
-    tail = alpha / max(1, sum(part.change is not None for part in parts))
-    every = [(p, p.change.estimate(below=tail, above=ALPHA)) for p in parts if p.change]
+    times = looks(len(tried))
+    tail = alpha / times / max(1, sum(part.change is not None for part in parts))
+    every = [(p, p.change.estimate(below=tail, above=ALPHA / times)) for p in parts if p.change]
     counted = [(part, each) for part, each in every if part.to_clear or (each.low or 0) > 0]
     if not counted:
         return MetricValue(Estimate(None), unseen=unseen or "no edited photos to compare")

@@ -1,15 +1,16 @@
 """The result of the stress test: what each edit costs, and whom it costs more."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ifef.audit.cells.counts import CellCounts
+from ifef.audit.cells.counts import CellCounts, count_evidence
 from ifef.audit.cells.groups import plain_name
 from ifef.audit.cells.views import count_views
 from ifef.audit.conditions.losses import Losses, Subgroup
+from ifef.audit.conditions.sampling import LEADS, looks
 from ifef.core.arrays import Bools
 from ifef.core.estimates import Estimate
 from ifef.core.evidence.conditions import EDITS, STRENGTHS
@@ -80,28 +81,18 @@ def summarise_stress(
 ) -> Stress | None:
     """Return the result, or None for an audit with no stress test.
 
-    ``alpha`` is the chance of any false finding. Edits share it equally. Within an edit, classes
-    and single attributes each take two parts, and the full cross one.
+    ``alpha`` is the chance of any false finding.
     """
-    every, by = list(Losses.of(evidence, counts)), evidence.by
+    every = list(Losses.of(evidence, counts))
     if not every:
         return None
-    names = list(dict.fromkeys([*((name,) for name in by), tuple(by)])) if by else []
-    views = [None, *count_views(counts, names)]
     edits, findings = [], []
     rate = "accuracy" if evidence.detections is None else "recall"
     for losses in every:
-        seen = [each for view in views for each in losses.subgroups(view) if each.rows.any()]
         rows = np.ones(len(losses.rows), dtype=bool)
-        tested = [(each, losses.excess(each, rows)) for each in seen]
-        families = Counter(len(each.group) for each, excess in tested if excess)
-        parts = {size: 1 if size > 1 else 2 for size in families}
         subgroups: list[SubgroupLoss] = []
-        for each, excess in tested:
-            size, proven = len(each.group), False
-            if excess and excess.value >= _LEAST_EXCESS:
-                share = parts[size] / sum(parts.values()) / families[size] / len(every)
-                proven = excess.p_value() <= alpha * share
+        for each, excess, p_value in _tests(losses, len(every)):
+            proven = p_value <= alpha
             found = SubgroupLoss(
                 **vars(_loss(losses, each.rows)),
                 class_=each.class_,
@@ -126,6 +117,39 @@ def summarise_stress(
         edits=tuple(sorted(edits, key=lambda each: each.after - each.before)),
         findings=tuple(text for _, text in sorted(findings)),
     )
+
+
+def find_leads(tables: Iterable[Evidence]) -> list[str]:
+    """Return the few edits that come nearest to a finding, of those that have none yet."""
+    least: dict[str, float] = {}
+    for evidence in tables:
+        every = list(Losses.of(evidence, count_evidence(evidence)))
+        for losses in every:
+            p_values = [p_value for *_, p_value in _tests(losses, len(every))]
+            least[losses.edit] = min([least.get(losses.edit, np.inf), *p_values])
+    return sorted((edit for edit, p in least.items() if ALPHA < p < np.inf), key=least.__getitem__)[
+        :LEADS
+    ]
+
+
+def _tests(losses: Losses, edits: int) -> Iterator[tuple[Subgroup, Change | None, float]]:
+    """Yield each subgroup with its excess, and its p-value times its Bonferroni factor.
+
+    Edits and looks share the error rate equally. Within an edit, classes and single attributes
+    each take two parts, and the full cross one.
+    """
+    by, rows = losses.counts.groups.attributes, np.ones(len(losses.rows), dtype=bool)
+    names = list(dict.fromkeys([*((name,) for name in by), by])) if by else []
+    views = [None, *count_views(losses.counts, names)]
+    seen = (each for view in views for each in losses.subgroups(view) if each.rows.any())
+    tested = [(each, losses.excess(each, rows)) for each in seen]
+    families = Counter(len(each.group) for each, excess in tested if excess)
+    parts = {size: 1 if size > 1 else 2 for size in families}
+    for each, excess in tested:
+        size, p_value = len(each.group), np.inf
+        if excess and excess.value >= _LEAST_EXCESS:
+            p_value = excess.p_value() * families[size] * sum(parts.values()) / parts[size]
+        yield each, excess, p_value * edits * looks(edits)
 
 
 def _loss(losses: Losses, rows: Bools) -> StressLoss:

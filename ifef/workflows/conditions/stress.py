@@ -1,5 +1,6 @@
 """Running the model on edited copies of an audit's photos."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -9,19 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ifef.audit.cells.groups import group_rows
-from ifef.audit.conditions.sampling import Batch, plan_batches
+from ifef.audit.conditions.sampling import Batch, looks, plan_batches
+from ifef.audit.conditions.stress import find_leads
 from ifef.audit.gate.policy import Policy
 from ifef.core.arrays import Floats, Ints, Pixels
 from ifef.core.errors import InputError
 from ifef.core.evidence.conditions import EDITS, Trials
 from ifef.core.evidence.options import RunOptions
-from ifef.core.evidence.predictions import Predictions
 from ifef.core.progress import track
 from ifef.core.storage.cache import open_cache
 from ifef.core.storage.matrices import new_matrix
 from ifef.data.images.stress import edited
 from ifef.inference.runner import Runner
-from ifef.inference.scoring.pipeline import Pipeline, gather
+from ifef.inference.scoring.pipeline import Pipeline, Scored, gather
 from ifef.workflows.arguments import as_names, choose
 from ifef.workflows.scoring.collecting import ScoredImages
 from ifef.workflows.tasks.subject import Subject, Tables
@@ -72,65 +73,100 @@ def with_stress(
     tables: Tables, subject: Subject, scored: ScoredImages, edits: Sequence[str]
 ) -> Tables:
     """Add to each table what the model says of a sample of the photos under each edit."""
-    runner, images = subject.runner, scored.images.predictions
-    if runner is None:
+    if subject.runner is None:
         raise InputError("--stress runs the model, which is not given.", "Give it with --model.")
-    assert images.files is not None
-    place = {file: row for row, file in enumerate(images.files)}
-    image_of = {
-        name: np.array([place[file] for file in np.asarray(table.predictions.files)])
-        for name, table in tables.items()
-    }
-    # An image is sampled by its cell in the first table that has it.
-    cells = np.full(len(images), -1)
-    for name, table in reversed(tables.items()):
-        cells[image_of[name]] = group_rows(table.predictions, table.by).cells(
-            table.predictions.y_true
-        )
-    seed, options = scored.images.run.seed, scored.images.run_options or RunOptions()
-    batches = plan_batches(cells, edits, seed)
-    parts: dict[str, list[Trials]] = {name: [] for name in tables}
-    common = {each.name: getattr(runner, each.name) for each in fields(Runner)}
-    # Each batch writes its own rows into these copies, and reads only those from the tables.
-    outputs = {name: new_matrix(*matrix.shape) for name, matrix in scored.outputs.items()}
-    for name, matrix in outputs.items():
-        matrix[:] = scored.outputs[name]
-    total = sum(len(batch.images) for batch in batches)
-    with open_cache(options.cache) as cache, track("Editing photos", total) as advance:
-        for batch in batches:
-            shown = _Edited(
-                **common, plain=runner, edit=batch.edit, strength=batch.strength, seed=seed
+    test, seed = _Test(tables, subject, subject.runner, scored), scored.images.run.seed
+    stressed = test.run(plan_batches(test.cells, edits, seed), "Editing photos")
+    if looks(len(edits)) > 1 and (leads := find_leads(stressed.values())):
+        return test.run(plan_batches(test.cells, edits, seed, leads), "Editing more photos")
+    return stressed
+
+
+class _Test:
+    """Runs batches of edited images, and remembers each table's answers."""
+
+    def __init__(
+        self, tables: Tables, subject: Subject, runner: Runner, scored: ScoredImages
+    ) -> None:
+        self._tables, self._subject, self._runner, self._scored = tables, subject, runner, scored
+        place = {file: row for row, file in enumerate(np.asarray(scored.images.predictions.files))}
+        self._image_of = {
+            name: np.array([place[file] for file in np.asarray(table.predictions.files)])
+            for name, table in tables.items()
+        }
+        self.cells = np.full(len(place), -1)
+        """Each image's cell in the first table that has it."""
+        for name, table in reversed(tables.items()):
+            rows = table.predictions
+            self.cells[self._image_of[name]] = group_rows(rows, table.by).cells(rows.y_true)
+        # Each batch writes its own rows into these copies, and reads only those from the tables.
+        self._outputs = {name: new_matrix(*each.shape) for name, each in scored.outputs.items()}
+        for name, matrix in self._outputs.items():
+            matrix[:] = scored.outputs[name]
+        self._done: dict[tuple[str, int], list[int]] = defaultdict(list)
+        self._answers: dict[tuple[str, str, int], list[Trials]] = defaultdict(list)
+
+    def run(self, batches: Sequence[Batch], title: str) -> Tables:
+        """Return the tables with the answers to these batches. No edited image is run twice."""
+        new = [np.setdiff1d(each.images, self._done[each.edit, each.strength]) for each in batches]
+        options = self._scored.images.run_options or RunOptions()
+        with open_cache(options.cache) as cache, track(title, sum(map(len, new))) as advance:
+            for batch, images in zip(batches, new, strict=True):
+                if len(images):
+                    chosen = self._subject.dataset.take(self._scored.rows[images])
+                    pipeline = Pipeline(
+                        [self._edited(batch)], chosen, fast_decode=options.fast_decode, cache=cache
+                    )
+                    self._keep(
+                        batch,
+                        images,
+                        gather(pipeline.stream(np.arange(len(images))), len(images), advance),
+                    )
+        return {
+            name: replace(
+                table, conditions=replace(table.conditions, trials=self._trials(name, batches))
             )
-            chosen = subject.dataset.take(scored.rows[batch.images])
-            pipeline = Pipeline([shown], chosen, fast_decode=options.fast_decode, cache=cache)
-            found = gather(pipeline.stream(np.arange(len(chosen))), len(chosen), advance)
-            for row in np.flatnonzero(found.digests != np.asarray(images.digests)[batch.images]):
-                raise InputError(
-                    f"{chosen.path(int(row))} changed during the audit.", "Run it again."
-                )
-            for name, matrix in outputs.items():
-                matrix[batch.images] = found.outputs[0][name]
-            for name, table in subject.tables(replace(scored, outputs=outputs)).items():
-                parts[name].append(_trials(batch, table.predictions, image_of[name]))
-    return {
-        name: replace(
-            table, conditions=replace(table.conditions, trials=Trials.joined(parts[name]))
+            for name, table in self._tables.items()
+        }
+
+    def _edited(self, batch: Batch) -> Runner:
+        common = {each.name: getattr(self._runner, each.name) for each in fields(Runner)}
+        seed = self._scored.images.run.seed
+        return _Edited(
+            **common, plain=self._runner, edit=batch.edit, strength=batch.strength, seed=seed
         )
-        for name, table in tables.items()
-    }
 
+    def _keep(self, batch: Batch, images: Ints, found: Scored) -> None:
+        audited = self._scored.images.predictions.take(images)
+        for file in np.asarray(audited.files)[found.digests != audited.digests]:
+            raise InputError(f"{file} changed during the audit.", "Run it again.")
+        for name, matrix in self._outputs.items():
+            matrix[images] = found.outputs[0][name]
+        self._done[batch.edit, batch.strength] += images.tolist()
+        for name, evidence in self._subject.tables(
+            replace(self._scored, outputs=self._outputs)
+        ).items():
+            table, rows = (
+                evidence.predictions,
+                np.flatnonzero(np.isin(self._image_of[name], images)),
+            )
+            scores = np.zeros((len(rows), 0), dtype=np.float32)
+            if table.probabilities is not None and len(table.classes) == 2:
+                scores = table.probabilities[rows]
+            ones, edit = np.ones_like(rows), list(EDITS).index(batch.edit)
+            answers = Trials(
+                rows, edit * ones, batch.strength * ones, 1.0 * ones, table.y_pred[rows], scores
+            )
+            self._answers[name, batch.edit, batch.strength].append(answers)
 
-def _trials(batch: Batch, table: Predictions, image_of: Ints) -> Trials:
-    """Pick out the rows of a batch's images from a table in which they were edited."""
-    rows = np.flatnonzero(np.isin(image_of, batch.images))
-    scores = np.zeros((len(rows), 0), dtype=np.float32)
-    if table.probabilities is not None and len(table.classes) == 2:
-        scores = table.probabilities[rows]
-    return Trials(
-        rows=rows,
-        edits=np.full(len(rows), list(EDITS).index(batch.edit)),
-        strengths=np.full(len(rows), batch.strength),
-        weights=batch.weights[np.searchsorted(batch.images, image_of[rows])],
-        y_pred=table.y_pred[rows],
-        scores=scores,
-    )
+    def _trials(self, name: str, batches: Sequence[Batch]) -> Trials:
+        parts = []
+        for batch in batches:
+            weights = np.zeros(len(self.cells))
+            weights[batch.images] = batch.weights
+            for answers in self._answers[name, batch.edit, batch.strength]:
+                weighted = replace(answers, weights=weights[self._image_of[name][answers.rows]])
+                parts.append(
+                    Trials(*(each[weighted.weights > 0] for each in vars(weighted).values()))
+                )
+        return Trials.joined(parts)

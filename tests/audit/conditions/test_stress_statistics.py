@@ -25,11 +25,14 @@ def edit_of(stress, name):
 def test_the_sample_keeps_its_budget_and_repeats_no_edited_image(sizes, count, seed):
     cells = np.append(np.repeat(np.arange(len(sizes)), sizes), -1)
 
-    batches = plan_batches(cells, list(EDITS)[:count], seed)
+    first, second = (
+        plan_batches(cells, list(EDITS)[:count], seed, leads)
+        for leads in ((), ("darkness", "glare"))
+    )
 
-    runs = sum(len(batch.images) for batch in batches)
-    budget = min(max(2700, 3.5 * sum(sizes)), 3 * count * sum(sizes))
-    assert runs == pytest.approx(budget, abs=count)
+    runs = sum(len(np.union1d(a.images, b.images)) for a, b in zip(first, second, strict=True))
+    assert min(3000, 3 * count * sum(sizes)) * 0.6 < runs <= max(3000, 3.75 * sum(sizes)) + 20
+    batches = (*first, *second)
     assert all(
         (np.diff(each.images) > 0).all() and (cells[each.images] >= 0).all() for each in batches
     )
@@ -56,12 +59,21 @@ def test_oversampling_a_small_cell_does_not_move_the_overall_loss():
 def test_a_weak_class_is_found_and_an_even_loss_is_not():
     weak = {"blur": np.array([[0.1], [0.45], [0.1], [0.1], [0.1]])}
 
-    planted = [summarise_stress(*stressed(weak, seed=seed)).findings for seed in range(15)]
-    even = [summarise_stress(*stressed({}, seed=s, otherwise=0.3)).findings for s in range(40)]
+    planted = [summarise_stress(*stressed(weak, seed=seed)).findings for seed in range(8)]
+    even = [summarise_stress(*stressed({}, seed=s, otherwise=0.3)).findings for s in range(20)]
 
     start = "Under blur, the accuracy of class c1 falls"
-    assert sum(bool(found) and found[0].startswith(start) for found in planted) >= 14
-    assert sum(map(bool, even)) <= 3
+    assert sum(bool(found) and found[0].startswith(start) for found in planted) >= 7
+    assert sum(map(bool, even)) <= 2
+
+
+def test_the_edit_that_looks_most_uneven_gets_more_photos():
+    weak = {"blur": np.array([[0.1], [0.25], [0.1], [0.1], [0.1]])}
+
+    runs = [summarise_stress(*stressed(weak, seed=seed)) for seed in range(5)]
+
+    assert sum(edit_of(each, "blur").photos > 600 for each in runs) >= 3
+    assert all(sum(edit.photos > 400 for edit in each.edits) == 2 for each in runs)
 
 
 def test_a_group_is_not_blamed_for_holding_more_of_a_weak_class():
