@@ -9,6 +9,7 @@ import numpy as np
 from ifef.core.arrays import Ints
 from ifef.core.errors import InputError
 from ifef.core.evidence.columns import MISSING, Categorical
+from ifef.core.evidence.heads import MAX_HEADS
 from ifef.core.formatting import counted, listing, suggestion
 from ifef.core.remarks import Remark
 from ifef.data.datasets.labels.cells import NO_LABELS, listed_labels
@@ -138,3 +139,28 @@ def _strange_labels(
         return ()
     lead = f"{place} lists labels that the model lacks: {listing(strange)}."
     return (Remark(lead, "They count as none of its own."),)
+
+
+def labels_to_audit(
+    truth: Ints, names: Sequence[str], picked: Sequence[str], *, source: object
+) -> tuple[list[int], tuple[str, ...]]:
+    """Return the places of those ``picked``, or else of all that can be judged, and a warning."""
+    both = (truth == 1).any(axis=0) & (truth == 0).any(axis=0)
+    lacking = [name for at, name in enumerate(names) if not both[at] and name in (picked or names)]
+    if lacking and (picked or not both.any()):
+        raise InputError(
+            f"{source} does not have images both with and without {listing(lacking)}.",
+            "Write 1 where an image has a label, and 0 where it does not: a blank or -1 leaves "
+            "the image out.",
+        )
+    chosen = [at for at, name in enumerate(names) if both[at] and name in (picked or names)]
+    if len(chosen) > MAX_HEADS:
+        raise InputError(
+            f"{source} has {len(chosen):,} labels to audit, and the limit is {MAX_HEADS}.",
+            "Name a model's with --head, or keep only their columns in a table of predictions.",
+        )
+    warning = Remark(
+        f"Not audited, and no part of the verdict: {listing(lacking)}.",
+        "A label needs some images that have it and some that do not.",
+    )
+    return chosen, (warning,) * bool(lacking)

@@ -33,7 +33,7 @@ def read_thresholds(given: Thresholds | None, names: Sequence[str]) -> list[floa
     elif isinstance(given, Mapping):
         pairs = list(given.items())
     else:
-        pairs = _typed("" if given is None else str(given))
+        pairs = [] if given is None else _typed(str(given))
     index = NameIndex(names)
     found: dict[int | None, float] = {}
     for name, value in pairs:
@@ -49,7 +49,7 @@ def read_thresholds(given: Thresholds | None, names: Sequence[str]) -> list[floa
 
 def _typed(text: str) -> list[tuple[str | None, Any]]:
     pairs: list[tuple[str | None, Any]] = []
-    while text:
+    while text or not pairs:
         # A name may hold commas, so a leading number must not be taken for a part of one.
         match = _PAIR.match(text.partition(",")[0] + ",") or _PAIR.match(text)
         if match is None:

@@ -12,10 +12,9 @@ from ifef.core.arrays import Floats, Ints
 from ifef.core.errors import InputError
 from ifef.core.evidence.columns import Categorical
 from ifef.core.evidence.evidence import Tables
-from ifef.core.evidence.heads import MAX_HEADS, Head
-from ifef.core.formatting import listing
+from ifef.core.evidence.heads import Head
 from ifef.core.remarks import Remark
-from ifef.data.heads.label_sets import UNKNOWN
+from ifef.data.heads.label_sets import UNKNOWN, labels_to_audit
 from ifef.data.heads.thresholds import read_thresholds
 from ifef.inference.model.outputs import endings
 from ifef.workflows.arguments import as_names, choose, refuse_flags
@@ -60,18 +59,23 @@ def open_labels(request: Request, *, after_error: bool = False) -> Subject | Non
     if asked:
         model = open_model(request.loaded, options, multi_label=True)
         found = find_labels(request, model.classifier, asked=True)
-    elif options.class_map is None and not _names_outputs(options.heads):
+    elif options.class_map is None and not _names_outputs(request):
+        # A --head that is no output can only be a label.
+        likely = after_error or options.heads is not None
         with suppress(InputError):
-            if endings(request.loaded) & {"sigmoids", "logits" if after_error else "sigmoids"}:
+            if endings(request.loaded) & {"sigmoids", "logits" if likely else "sigmoids"}:
                 model = open_model(request.loaded, options, multi_label=True)
-                guess = after_error and model.classifier.output.kind == "sigmoids"
+                guess = likely and model.classifier.output.kind == "sigmoids"
                 found = find_labels(request, model.classifier, guess=guess)
     if found is None:
         return None
     request.takes("multi_label", "threshold", "heads", kind="a multi-label model")
     refuse_flags({"--class-map": options.class_map}, because="to a multi-label model")
     thresholds = read_thresholds(options.threshold, found.names)
-    chosen, warnings = _audited(found, request)
+    picked = [name for entry in options.heads or () for name in _names(str(entry), found.names)]
+    chosen, warnings = labels_to_audit(
+        found.sets.truth, found.names, picked or found.picked, source=found.dataset.location
+    )
     dataset = request.checked(found.dataset, heads=[found.names[at] for at in chosen])
     if options.gated:
         dataset.refuse_doubts()
@@ -83,34 +87,12 @@ def open_labels(request: Request, *, after_error: bool = False) -> Subject | Non
     )
 
 
-def _names_outputs(heads: Sequence[object] | None) -> bool:
-    return any("=" in str(entry) or str(entry).lower().endswith(".toml") for entry in heads or ())
-
-
-def _audited(found: Labelled, request: Request) -> tuple[list[int], tuple[str, ...]]:
-    """Return the labels to audit, and a warning of those that the data cannot judge."""
-    names, truth, place = found.names, found.sets.truth, found.dataset.location
-    picked = [name for entry in request.options.heads or () for name in _names(str(entry), names)]
-    picked = picked or list(found.picked)
-    both = (truth == 1).any(axis=0) & (truth == 0).any(axis=0)
-    lacking = [name for at, name in enumerate(names) if not both[at] and name in (picked or names)]
-    if lacking and (picked or not both.any()):
-        raise InputError(
-            f"{place} does not have images both with and without {listing(lacking)}.",
-            "Write 1 where an image has a label, and 0 where it does not: a blank or -1 leaves "
-            "the image out.",
-        )
-    chosen = [at for at, name in enumerate(names) if both[at] and name in (picked or names)]
-    if len(chosen) > MAX_HEADS:
-        raise InputError(
-            f"{place} has {len(chosen):,} of the model's labels, and the limit is {MAX_HEADS}.",
-            "Name those to audit with --head.",
-        )
-    warning = Remark(
-        f"Not audited, and no part of the verdict: {listing(lacking)}.",
-        "A label needs some images that have it and some that do not.",
+def _names_outputs(request: Request) -> bool:
+    outputs = [port.name for port in request.loaded.outputs]
+    entries = map(str, request.options.heads or ())
+    return any(
+        "=" in entry or entry.lower().endswith(".toml") or entry in outputs for entry in entries
     )
-    return chosen, (warning,) * bool(lacking)
 
 
 def _names(entry: str, names: Sequence[str]) -> list[str]:
