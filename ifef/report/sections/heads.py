@@ -7,16 +7,13 @@ from ifef.audit.report import Report
 from ifef.core.formatting import count, fraction, percent
 from ifef.report.markdown import parts as markdown
 from ifef.report.sections import Section
+from ifef.report.wording.audit import head_noun
 
 if TYPE_CHECKING:
     from ifef.report.terminal.parts import Block
 
 _MOST_LINES = 20
 _WORST_FIRST = ("fail", "inconclusive", "pass")
-
-
-def _noun(report: Report) -> str:
-    return "label" if report.head and report.head.label else "head"
 
 
 def _weakest(report: Report) -> str:
@@ -44,7 +41,7 @@ def _row(report: Report) -> list[str]:
 
 def _table(report: Report) -> tuple[list[str], list[list[str]], str]:
     """Return the headers, the rows, and a line on any that are left off."""
-    noun, shown = _noun(report), report.heads
+    noun, shown = head_noun(report), report.heads
     if len(shown) > _MOST_LINES:
         shown = tuple(sorted(shown, key=lambda own: _WORST_FIRST.index(own.verdict)))[:_MOST_LINES]
     figures = ["Has it", "Missed", "False alarms", "AUC"] if noun == "label" else ["Right"]
@@ -60,7 +57,7 @@ def _terminal(report: Report) -> "Block":
         return []
     headers, rows, rest = _table(report)
     cells = [[row[0], verdict(row[1]), *row[2:]] for row in rows]
-    left = (0, 1, len(headers) - 1, *[2] * (_noun(report) == "head"))
+    left = (0, 1, len(headers) - 1, *[2] * (head_noun(report) == "head"))
     return [table(headers, cells, left=left), text(rest, "dim")]
 
 
@@ -68,13 +65,14 @@ def _markdown(report: Report) -> str:
     if not report.heads:
         return ""
     headers, rows, rest = _table(report)
-    return f"### Each {_noun(report)}\n\n{markdown.table(headers, rows)}\n\n{markdown.escape(rest)}"
+    title = f"### Each {head_noun(report)}"
+    return "\n\n".join([title, markdown.table(headers, rows), markdown.escape(rest)])
 
 
 SECTION = Section(
     place="results",
     template="audit/heads.html",
-    helpers={"noun": _noun},
+    helpers={"noun": head_noun},
     terminal=_terminal,
     markdown=_markdown,
 )

@@ -1,6 +1,6 @@
 """A multi-label model's predictions in a table: a column of truth and one of scores a label."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +8,16 @@ import pyarrow as pa
 
 from ifef.core.arrays import Floats
 from ifef.core.errors import InputError
-from ifef.core.evidence.evidence import Evidence, Tables
+from ifef.core.evidence.evidence import Tables
 from ifef.core.evidence.heads import Head
 from ifef.core.formatting import listing
 from ifef.data.datasets.labels.cells import read_label_columns
 from ifef.data.heads.label_sets import UNKNOWN, from_columns, labels_to_audit
 from ifef.data.heads.thresholds import Thresholds, read_thresholds
+from ifef.data.predictions import read_predictions
 from ifef.data.predictions.outcomes import LABEL_COLUMNS
 from ifef.data.tables import Table
+from ifef.workflows.audit.criteria import cluster_column
 
 _SCORE_WORDS = ("score", "prob", "probability", "pred", "prediction")
 _TRUTH_WORDS = ("true", "label", "gt")
@@ -55,15 +57,13 @@ def _stem(column: str, words: Sequence[str]) -> str:
 def read_label_tables(
     table: Table,
     pairs: dict[str, tuple[str, str]],
-    read: Callable[..., Evidence],
     *,
+    by: Sequence[str] | None,
+    cluster: str | None,
+    file_column: str | None,
     threshold: Thresholds | None,
-    kept: Sequence[str] = (),
 ) -> Tables:
-    """Return a table for each label. ``read`` reads a table of one label, given its classes.
-
-    The other labels' columns are no attributes, but for those that are ``kept``.
-    """
+    """Return a table for each label. Another label is an attribute only where ``by`` names it."""
     names = list(pairs)
     found = read_label_columns(table, [truth for truth, _ in pairs.values()])
     columns = {name: found[pairs[name][0]] for name in names if found}
@@ -78,11 +78,20 @@ def read_label_tables(
     for at in chosen:
         name, (column, scores) = names[at], pairs[names[at]]
         known, classes = sets.truth[:, at] != UNKNOWN, (f"no {name}", name)
-        hidden = own - (set(map(table.find, kept)) - {column})
+        others = None if by is None else [x for x in by if table.find(x) != column]
+        hidden = own - set(map(table.find, others or ()))
         arrow = table.arrow.select([each for each in table.names if each not in hidden])
         arrow = arrow.append_column("label", pa.array(np.array(classes)[sets.truth[:, at]]))
         arrow = arrow.append_column("score", pa.array(_scores(table, scores)))
-        evidence = read(replace(table, arrow=arrow).take(known), classes=classes)
+        evidence = read_predictions(
+            replace(table, arrow=arrow).take(known),
+            by=others,
+            classes=classes,
+            label_column="label",
+            score_column="score",
+            file_column=file_column,
+            cluster=cluster,
+        )
         head = Head(
             name=name, column=column, threshold=thresholds[at], unlabelled=int((~known).sum())
         )
@@ -90,6 +99,9 @@ def read_label_tables(
         tables[name] = replace(
             evidence,
             head=head,
+            cluster=cluster_column(
+                evidence.cluster or cluster, rows, by=evidence.by, source=table.source
+            ),
             predictions=replace(
                 rows, y_pred=head.decide(np.asarray(rows.probabilities), rows.y_true)
             ),
