@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterable
 
 _DIGITS = re.compile(r"([0-9]{1,30})")
 _JOINERS = re.compile(r"[\s_-]+")
+_WHOLE = re.compile(r"-?[0-9]+(\.0+)?")
+_EXPONENT = re.compile(r"-?[0-9](\.[0-9]+)?[eE]\+0*[0-9]")
 _NEGATIVE_MARKS = {"-1", "-9", "-99", "-100", "-999", "-9999"}
-_WORDED_MARKS = {"nan", "#n/a", "<na>", "unlabeled", "unlabelled"}
+_WORDED_MARKS = {"nan", "#n/a", "#div/0!", "#value!", "#ref!", "<na>", "unlabeled", "unlabelled"}
 _MARKS_AMONG_NUMBERS = {"na", "n/a", "null", "none", "?"}
 """Among words, NA may be Namibia."""
 
@@ -91,13 +93,25 @@ def one_spelling(names: Iterable[str]) -> dict[str, str]:
     }
 
 
+def whole_number(text: str) -> str | None:
+    """Return a whole number in plain digits, however NumPy or a spreadsheet wrote it.
+
+    >>> [whole_number(x) for x in ("1.0", "-1.000e+00", "1.2E+01", "01", "1.5", "1e5")]
+    ['1', '-1', '12', '01', None, None]
+    """
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    if _WHOLE.fullmatch(text):
+        return text.partition(".")[0]
+    return str(int(float(text))) if _EXPONENT.fullmatch(text) and float(text) % 1 == 0 else None
+
+
 def unlabelled_marks(labels: Collection[str]) -> list[str]:
     """Return those of a column's different labels that stand for none.
 
     >>> unlabelled_marks(["0", "1", "-1.0", "NA"]), unlabelled_marks(["-1", "1"])
     (['-1.0', 'NA'], [])
     """
-    plain = {label: label.lower().removesuffix(".0") for label in labels}
+    plain = {label: whole_number(label) or label.lower() for label in labels}
     kinds = set(plain.values()) - _WORDED_MARKS - _MARKS_AMONG_NUMBERS
     marks = _WORDED_MARKS | _NEGATIVE_MARKS
     # -1 is a class beside 1 alone, and on a scale that goes further down.

@@ -70,10 +70,12 @@ def _parse_classes(text: str, source: str) -> list[str]:
     is_yaml = source.lower().endswith((".yaml", ".yml")) and (":" in text or "- " in text)
     if is_yaml or _STRUCTURED.search(text.strip()):
         return _from_structure(parse_yaml(text, source=source), source)
+    text = text.replace("\xa0", " ")
     # A spreadsheet pads every row to the width of the widest.
     lines = [re.sub(r'([,;\t]|"")+$', "", line.strip()).strip() for line in text.split("\n")]
     if not (lines := [line for line in lines if line]):
         return []
+    lines = lines[next((at for at, x in enumerate(lines[:10]) if _is_heading(x)), 0) :]
     separator = next((mark for mark in "\t;,|" if mark in lines[0]), ONE_COLUMN)
     header, *rows = [row.cells for row in read_rows("\n".join(lines), separator)] or [[]]
     if len(lines) == 1:
@@ -86,6 +88,12 @@ def _parse_classes(text: str, source: str) -> list[str]:
     if numbered := _numbered(lines[headed:]):
         return _in_order(numbered, source)
     return list(map(_unquoted, lines[headed and len(header) == 1 :]))
+
+
+def _is_heading(line: str) -> bool:
+    """Whether a line has the headings of a table, so that any above it are titles."""
+    cells = re.split("[\t;,|]", line.replace('"', ""))
+    return sum(normalise_name(cell) in HEADINGS for cell in cells) > 1
 
 
 def _numbered(lines: list[str]) -> list[tuple[int, str]]:

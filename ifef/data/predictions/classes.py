@@ -11,7 +11,14 @@ from ifef.core.errors import InputError
 from ifef.core.evidence.columns import MISSING, WRITTEN_MISSING, Categorical
 from ifef.core.formatting import counted, listing, suggestion
 from ifef.data.limits import MAX_CLASSES
-from ifef.data.names import NameIndex, natural_key, normalise_name, one_spelling, unlabelled_marks
+from ifef.data.names import (
+    NameIndex,
+    natural_key,
+    normalise_name,
+    one_spelling,
+    unlabelled_marks,
+    whole_number,
+)
 from ifef.data.tables import Table
 
 ABSENT = -1
@@ -76,9 +83,7 @@ def as_number(name: str) -> str:
     >>> [as_number(name) for name in ("1.0", "True", "01", "cat")]
     ['1', '1', '01', 'cat']
     """
-    return (
-        name.partition(".")[0] if _WHOLE.fullmatch(name) else _TRUTH.get(normalise_name(name), name)
-    )
+    return whole_number(name) or _TRUTH.get(normalise_name(name), name)
 
 
 class ClassIndex:
@@ -167,7 +172,9 @@ def find_classes(
 
 def _check_overlap(labels: ClassColumn, predictions: ClassColumn, codes: dict[str, int]) -> None:
     true, said = labels.names(), predictions.names()
-    fractions = [name for name in said if re.fullmatch(r"0?\.[0-9]*[1-9][0-9]*|.*[0-9]e-.*", name)]
+    fractions = [
+        name for name in said if re.fullmatch(r"0?\.[0-9]*[1-9][0-9]*|.*[0-9][eE]-.*", name)
+    ]
     if fractions and not set(fractions) & set(true):
         raise InputError(
             f"{predictions.first_place(fractions[0])} has the prediction {fractions[0]}, which "

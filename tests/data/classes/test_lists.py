@@ -175,3 +175,15 @@ def test_any_text_gives_names_or_an_input_error(saved, text, reader):
         assert "names.txt" in str(error)
     else:
         assert names and all(name and isinstance(name, str) for name in names)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Classes, May\n\nindex,name\n0,cat\n1,dog",
+        "sep=;\nid;name\n1;cat\n2;dog",
+        "1\xa0cat\n2\xa0dog",
+    ],
+)
+def test_what_a_spreadsheet_adds_to_a_list_is_no_class(saved, text):
+    assert read_classes(saved(text)) == ("cat", "dog")

@@ -579,3 +579,14 @@ def test_a_table_of_predictions_gives_no_labels(tmp_path):
 
     assert labelled(dataset) == {"cat/a.jpg": "cat", "dog/b.jpg": "dog"}
     assert "out.csv (It holds predictions)" in dataset.hints[0]
+
+
+def test_a_row_of_totals_hides_neither_the_splits_nor_the_classes_columns(tmp_path):
+    rows = [f"{n}.jpg,{n % 2:.1e},{1 - n % 2},{2 * (n < 20)}" for n in range(24)]
+    names = [f"{n}.jpg" for n in range(24)]
+
+    for number, total in enumerate(["Total,12,12,40", "Total,12,12,2"]):
+        table = {"t.csv": " / ".join(["file,cat,dog,split", *rows, total])}
+        dataset = opened(tmp_path / str(number), names, table)
+
+        assert labelled(dataset) == {f"{n}.jpg": ("dog", "cat")[n % 2] for n in range(20)}

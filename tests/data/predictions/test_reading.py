@@ -306,3 +306,11 @@ def test_where_the_predictions_indices_start_is_recorded(said, first):
     table = {"label": [1, 2], "prediction": said}
 
     assert read_predictions(table, by=(), classes="a,b").run.first_index == first
+
+
+def test_numbers_as_numpy_saves_them_are_the_same_classes():
+    labels = [f"{n:.18e}" for n in (0, 1, 12, -1)]
+
+    table = read_predictions({"label": labels, "prediction": [0, 1, 1, 0]}, by=()).predictions
+
+    assert (table.classes, table.correct.tolist()) == (("0", "1", "12"), [True, True, False])

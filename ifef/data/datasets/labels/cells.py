@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ifef.core.evidence.columns import MISSING, Categorical
+from ifef.data.names import whole_number
 from ifef.data.tables import Table, values
 
 NO_LABELS = "[]"
@@ -27,7 +28,7 @@ def _levels(table: Table, name: str) -> Categorical:
         )
     column = table.categorical(name)
     # A data frame writes whole numbers as 1.0 once a column has a gap.
-    plain = [re.sub(r"^(-?[0-9]+)\.0+$", r"\1", level) for level in column.levels]
+    plain = [whole_number(level) or level for level in column.levels]
     return column.recoded(plain, list(dict.fromkeys(plain)))
 
 

@@ -78,7 +78,9 @@ def _take_split(
 ) -> tuple[str, Bools] | None:
     """Return the first column that surely marks the splits, and the rows of the best one."""
     for name, column in columns.items():
-        levels = splits_of(name, column.levels)
+        # A row of totals or units has no image, and must not hide the splits' numbers.
+        held = [column.levels[code] for code in np.unique(column.codes[joined.images >= 0])]
+        levels = splits_of(name, column.levels) or splits_of(name, held)
         rows = {
             split: kept & np.any([column.has(level) for level in named], axis=0)
             for split, named in levels.items()

@@ -11,7 +11,7 @@ from ifef.core.arrays import Bools, Texts
 from ifef.core.errors import InputError
 from ifef.core.formatting import counted, listing, suggestion
 from ifef.data.datasets.scan import NoLabelsError
-from ifef.data.names import NameIndex, one_spelling, unlabelled_marks
+from ifef.data.names import NameIndex, one_spelling, unlabelled_marks, whole_number
 from ifef.data.tables import Table, values
 
 LABEL_COLUMNS = ("label", "class")
@@ -20,8 +20,8 @@ _USUAL = ("y", "dx", "classid", "class_id", "label_id", "y_true", "true_label", 
 _POSSIBLE = ("labels", "target", "category", "class_name", "classname", "diagnosis", "cls")
 """Headings that are taken for the label only where nothing else gives one."""
 LABEL_HEADINGS = (*LABEL_COLUMNS, *_USUAL, *_POSSIBLE)
-_ON, _OFF = {"1", "1.0", "true"}, {"0", "0.0", "-1", "-1.0", "false"}
-_WHOLE = re.compile(r"-?[0-9]+(\.0+)?")
+_ON, _OFF = {"1", "true"}, {"0", "-1", "false"}
+_BLANK = {"missing", "nan", "na", "n/a", "#n/a"}
 _LIST = re.compile(r"""\[.*['"\d],\s*['"\d].*\]""")
 
 
@@ -190,8 +190,10 @@ def _marks(table: Table, name: str) -> Bools | None:
     if not table.is_plain(name) or name in table.unnamed:
         return None
     column = table.categorical(name)
-    levels = [level.lower() for level in column.levels]
-    if not set(levels) - {"missing"} or not set(levels) <= {*_ON, *_OFF, "missing"}:
+    if len(column.levels) > 20:
+        return None
+    levels = [whole_number(level) or level.lower() for level in column.levels]
+    if not set(levels) - _BLANK or not set(levels) <= _ON | _OFF | _BLANK:
         return None
     return np.array([level in _ON for level in levels])[column.codes]
 
@@ -217,9 +219,9 @@ def tidy_labels(written: Texts, folders: Collection[str]) -> tuple[Texts, Bools,
     classes = sorted(folders)
     index, spelling = NameIndex(classes), one_spelling(common)
     # A data frame writes whole numbers as 1.0 once a column has a gap.
-    whole = all(map(_WHOLE.fullmatch, common))
+    whole = all(map(whole_number, common))
     for label in common:
-        plain = label.partition(".")[0] if whole else spelling[label]
+        plain = (whole_number(label) or "") if whole else spelling[label]
         position = index.find(plain if whole else label)
         spelling[label] = plain if position is None else classes[position]
     labels = np.array([spelling.get(label, "") for label in written], dtype=object)

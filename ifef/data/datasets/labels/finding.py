@@ -142,7 +142,8 @@ class _Search:
 
     def _may_matter(self, path: str) -> bool:
         error = self.failures.get(path)
-        broken = error and not isinstance(error, NoLabelsError) and not path.endswith(".txt")
+        is_prose = path.endswith(".txt") and not listed_split(path)
+        broken = error and not isinstance(error, NoLabelsError) and not is_prose
         return bool(path in self.readings or "metadata" in folder_name(path).lower() or broken)
 
     def _told(self, paths: list[str]) -> str:

@@ -172,7 +172,12 @@ def _labels(
     labels, read = folders, None
     try:
         if scan.label_columns is None:
-            read = read_labels(table, spec.label_column, folders if scan.has_classes else None)
+            known = folders if scan.has_classes else None
+            read = read_labels(table, spec.label_column, known)
+            if read is None and (absent := joined.images < 0).any():
+                # A row of totals must not hide columns of 0 and 1.
+                held = spread(table, np.where(absent, -1, np.arange(len(table))))
+                read = read_labels(held, None, known)
         else:
             labels, scan.empty_classes = np.full(len(files), "", dtype=object), []
     except InputError:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ifef.data.text import decode_text, parse_json
+from ifef.data.text import decode_text, parse_json, without_comments
 
 _INNER = ("labels", "annotations", "images", "samples", "data")
 
@@ -13,7 +13,7 @@ def json_columns(payload: bytes, source: str) -> dict[str, list[Any]] | None:
     >>> json_columns(b'{"classes": ["cat", "dog"], "labels": {"a": 1}}', "labels.json")
     {'file': ['a'], 'label': ['dog']}
     """
-    text, _ = decode_text(payload, source=source)
+    text = without_comments(decode_text(payload, source=source)[0])
     # JSON Lines start each object on a line of its own.
     if not text.lstrip().startswith("{") or "\n{" in text.strip():
         return None
