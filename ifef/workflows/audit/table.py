@@ -20,6 +20,7 @@ from ifef.core.remarks import Remark
 from ifef.data.attributes.levels import COMPLEX_ABOVE, LOW_LIGHT_BELOW
 from ifef.data.classes.lists import read_classes
 from ifef.data.datasets.rows import choose_rows, prediction_doubts, split_columns
+from ifef.data.heads.thresholds import Thresholds
 from ifef.data.predictions import read_predictions
 from ifef.data.predictions.cuts import split_cuts, with_cuts
 from ifef.data.predictions.reading import open_predictions
@@ -27,6 +28,7 @@ from ifef.data.tables.table import Table
 from ifef.inference.autoconfig.sanity import Reordering, find_reordering
 from ifef.workflows.arguments import as_flags, as_names, refuse_flags
 from ifef.workflows.audit.criteria import Criteria, cluster_column
+from ifef.workflows.audit.label_table import label_pairs, read_label_tables
 from ifef.workflows.audit_folder import check_audit_folder, inherit_from_audit, write_audit
 from ifef.workflows.overwriting import refuse_overwriting_baseline
 from ifef.workflows.provenance import command_line, with_provenance
@@ -48,6 +50,8 @@ def audit_predictions(
     label_column: str | None = None,
     prediction_column: str | None = None,
     score_column: str | None = None,
+    multi_label: bool = False,
+    threshold: Thresholds | None = None,
     cluster: str | None = None,
     train: str | Path | None = None,
     train_labels: str | Path | None = None,
@@ -129,6 +133,27 @@ def audit_predictions(
         entries = tuple(x for x in asked if not behind.adds(*split_cuts([x], columns=names)[0]))
     if doubts and gated:
         raise InputError(doubts[0].lead, doubts[0].detail)
+    several = multi_label or threshold is not None
+    of_one: dict[str, object] = {"classes": classes, **columns, "file_column": None}
+    if (several or not any(of_one.values())) and (pairs := label_pairs(table, asked=several)):
+        of_one |= {"data": data, "train": train, "train_labels": train_labels}
+        refuse_flags(as_flags(of_one), because="to a table of several labels")
+        found = read_label_tables(
+            table,
+            pairs,
+            by=entries,
+            cluster=cluster,
+            file_column=spec.file_column,
+            threshold=threshold,
+        )
+        tables = {
+            x: with_provenance(_doubting(each, doubts), command=command, seed=seed)
+            for x, each in found.items()
+        }
+        report = criteria.report(tables)
+        if out is not None:
+            write_audit(Path(out), tables, report, gated=gated)
+        return report
     read = partial(read_predictions, table, by=entries, cluster=cluster, **columns)
     evidence = _doubting(_with_order_checked(read(classes=listed), read), doubts)
     if data is not None:
