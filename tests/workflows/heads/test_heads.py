@@ -259,3 +259,19 @@ def test_the_face_model_gives_its_three_known_results(real_data):
     )
     # Another JPEG decoder may move a few images.
     assert found == pytest.approx((452, 1051, 523, 1093), abs=3)
+
+
+def test_compare_and_deploy_find_the_one_head_that_a_build_breaks(birds, audited, tmp_path):
+    outputs = {"fc": ([*range(7), 5, 5], "Identity")}
+    worse = spots.write_model(tmp_path / "worse.onnx", outputs)
+    options = {"heads": HEADS, "within_one": "age", "preprocess": "unit", "by": "site"}
+    ifef.audit_model(worse, birds.data, out=tmp_path / "later", explain=False, **options)
+
+    compared = ifef.compare_audits(audited[1], tmp_path / "later", out=tmp_path / "compared")
+    deployed = ifef.audit_deployment(
+        birds.model, birds.data, variants=f"cpu:{worse}", out=tmp_path / "deployed", **options
+    )
+
+    assert (compared.verdict, compared.head) == ("fail", "age")
+    assert (deployed.verdict, deployed.variants[0].comparison.head) == ("fail", "age")
+    assert deployed.variants[0].comparison.overall == compared.overall
