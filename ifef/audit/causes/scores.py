@@ -14,9 +14,10 @@ from ifef.stats.intervals import ALPHA, ratio, z_score
 _NO_SCORES = "This takes the model's class probabilities, and the audit has none."
 _LEAST_OTHERS = 20
 """A threshold that is set on fewer rows of the other classes is luck."""
+_LEAST_RIGHT = 10
 _LEAST_MISLABELLED = 0.7
 """A noisy model makes some sure mistakes too, so labels must account for more than other causes."""
-_SURE_ANYWAY = 0.6
+_SURE_ANYWAY = 0.4
 """Where mistakes elsewhere are this often sure, beside right answers, sureness says nothing."""
 MOST_DOUBTFUL = 50
 
@@ -114,7 +115,7 @@ def weigh_labels(case: Case) -> Cause:
     usual = _rate(sure, right)
     anyway = (np.count_nonzero(sure & wrong & elsewhere) + 0.5) / (np.sum(wrong & elsewhere) + 3)
     if usual > 0.9 or anyway >= _SURE_ANYWAY * usual:
-        why = "The model is about as sure of its mistakes as of its right answers, everywhere."
+        why = "The model is often sure of its mistakes everywhere, so that points to no label."
         return not_weighed("labels", why)
     excess = case.shortfall(~(sure & wrong))
     share = case.share(*((x or 0.0) / usual for x in (excess.value, excess.low, excess.high)))
@@ -125,14 +126,33 @@ def weigh_labels(case: Case) -> Cause:
     text = f"In {len(doubtful):,} of these {mistakes} the model is as sure as when it is right"
     if (wrong & elsewhere).any():
         text += f" (elsewhere in {percent(_rate(sure, wrong & elsewhere))})"
+    text += f", so wrong labels could account for {share_words(share)}."
+    if status == "supported" and not _otherwise_as_usual(case, sure):
+        status = "undecided"
+        text += " But its other answers there differ too, as those of a biased model would."
     rows = [] if status == "ruled out" else case.rows[doubtful[:MOST_DOUBTFUL]].tolist()
     return Cause(
         name="labels",
         status=status,
-        text=f"{text}, so wrong labels could account for {share_words(share)}.",
+        text=text,
         share=share,
         examples=tuple(describe_rows(case.evidence, case.counts, rows)),
     )
+
+
+def _otherwise_as_usual(case: Case, sure: Bools) -> bool:
+    """Whether the model's right answers show no trace of the group, which labels cannot leave.
+
+    A biased model is sure of its mistakes too. But it is then less sure where it gets the same
+    class right, and more sure of the group's other classes.
+    """
+    right, others = case.correct, ~case.own & ~case.rest
+    if np.count_nonzero(case.own & right) < _LEAST_RIGHT:
+        return False
+    less = case.contrast(sure, case.own & right, case.rest & right, case.strata)
+    sides = (others & right & case.inside, others & right & ~case.inside)
+    more = case.contrast(~sure, *sides, case.y_true)
+    return bool(min(less.p_values()[0], more.p_values()[0]) > ALPHA / 2)
 
 
 def _rate(event: Bools, among: Bools) -> float:
