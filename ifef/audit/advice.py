@@ -151,7 +151,9 @@ def _settle(evidence: Evidence, counts: CellCounts, judgement: Judgement) -> lis
     steps, held = [], judgement.decision.affected
     if held and held.cut:
         name, edge = held.cut
-        by = ",".join(f"{name}:{edge}" if each == name else each for each in evidence.by)
+        cuts = {each: list(edges) for each, edges in evidence.predictions.cuts.items()}
+        cuts[name] = sorted({*cuts.get(name, ()), *map(float, edge.split(":"))})
+        by = ",".join(a + "".join(f":{at:.15g}" for at in cuts.get(a, ())) for a in evidence.by)
         steps.append(Remark(f"Judge those rows as a group of their own: audit with --by {by}."))
     elif cells := to_collect(counts, judgement):
         shown = cells if len(cells) <= _CELLS_NAMED else (*cells[: _CELLS_NAMED - 1], cells[-1])
@@ -164,6 +166,9 @@ def _settle(evidence: Evidence, counts: CellCounts, judgement: Judgement) -> lis
                 f"In {counted(len(cells), 'cell')}, the cheapest first: {', '.join(names)}.",
             )
         )
+    elif held and (held.rule or 2 < len(held.group) < len(evidence.by)):
+        lead = "Judge those rows as a group of their own: name just their attributes in --by."
+        steps.append(Remark(lead, "Cut a number where they start, as in --by age:60."))
     if (~judgement.exempt & (counts.n == 0)).any():
         steps.append(
             Remark(

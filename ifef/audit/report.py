@@ -257,7 +257,7 @@ def build_report(
 def _gate_finding(decision: Decision, *, known: Sequence[Finding]) -> list[Finding]:
     """Return the loss of accuracy that fails or holds the gate, unless a finding names it."""
     found = decision.affected
-    if found is None or found.event != "right" or (found.gap.low or 0) <= 0:
+    if found is None or not found.of_accuracy or (found.gap.low or 0) <= 0:
         return []
     if any(rule.affected is found and METRICS[rule.metric].needs for rule in decision.rules):
         return []

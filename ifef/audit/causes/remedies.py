@@ -100,7 +100,7 @@ def _remedy(cause: Cause, case: Case) -> tuple[str, str | None]:
         case "operating_point":
             return "Fit a threshold for each group. That needs no training.", command
     listed = counted(len(cause.examples), case.noun)
-    step = f"Check the labels of the {listed} that report.html lists, and audit again."
+    step = f"Check the labels of the {listed} that the report lists, and audit again."
     again = evidence.run.command
     return step, shlex.join(again) if {"--model", "--predictions"} & set(again) else None
 
