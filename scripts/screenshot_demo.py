@@ -1,6 +1,7 @@
 """Remake ``docs/images/report.png`` from a new demo: ``python -m scripts.screenshot_demo``."""
 
 import io
+from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,9 +16,10 @@ WIDTH = 1180
 
 def main() -> None:
     with TemporaryDirectory() as folder, chromium() as browser:
-        run_demo(folder)
+        with chdir(folder):
+            run_demo("ifef-demo")  # The page's commands name this folder.
         viewport = {"width": WIDTH, "height": 800}
-        with opened(browser, Path(folder) / "report.html", viewport=viewport) as page:
+        with opened(browser, Path(folder, "ifef-demo", "report.html"), viewport=viewport) as page:
             key = page.locator("#cells .key").first.bounding_box()
             clip = {"x": 0, "y": 0, "width": WIDTH, "height": key["y"] + key["height"] + 16}
             shot = page.screenshot(full_page=True, clip=clip)

@@ -24,7 +24,7 @@ _MOST_GROUPS = 40
 def render_refit_page(result: Refit, pictures: Mapping[int, Picture]) -> str:
     """Return ``report.html``. ``pictures`` holds images of the comparison's flips, by row."""
     return render(
-        "mitigation/refit_page.html",
+        "mitigation/new_head.html",
         result=result,
         comparison=result.comparison,
         advice=refit_advice(result),
