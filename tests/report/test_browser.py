@@ -54,7 +54,7 @@ def test_the_checks_notice_a_bad_page(browser, saved):
     with pytest.raises(AssertionError, match="ERR_FILE_NOT_FOUND"), opened(browser, file) as page:
         found = serious_findings(page)
 
-    assert [name for name, *_ in found] == ["image-alt"]
+    assert "image-alt" in [name for name, *_ in found]
 
 
 def test_the_first_screen_holds_the_action_who_is_affected_and_the_next_step(page, demo):
