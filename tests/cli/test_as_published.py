@@ -1,10 +1,14 @@
 """Small inputs that look ordinary and are easy to audit wrongly, given to the command."""
 
 import json
+from importlib.util import find_spec
 
 import pytest
 from PIL import Image
 
+from ifef.core.errors import InputError
+from ifef.data.datasets import discovery
+from ifef.data.datasets.assembling import assemble
 from ifef.data.tables import write_csv
 from tests.colour_models import NAMES, patches, write_model
 from tests.photos import put
@@ -171,3 +175,38 @@ def test_rows_that_repeat_a_file_count_once_when_it_is_the_cluster(audit, tmp_pa
             once["overall"]["accuracy"][end], abs=0.01
         )
     assert "--cluster" in " ".join(audit(*given, "often.csv", exit_code=1)["warnings"])
+
+
+CHOICES = ("--labels", "t.csv", "--file-column", "shot", "--label-column", "kind")
+CHOICES += ("--where", "camera=x", "--name-pattern", "{camera}_*")
+
+
+@pytest.mark.parametrize("command", ["audit", "deploy", "inspect", "bench", "train", "experiment"])
+def test_every_command_reads_its_data_by_the_flags(run, tmp_path, monkeypatch, command):
+    """Each is stopped once it has opened the dataset."""
+    monkeypatch.chdir(tmp_path)
+    write_model(tmp_path / "m.onnx")
+    save(tmp_path / "d", "x_{stem}.png")
+    put(tmp_path / "d/y_0.png", "")
+    rows = lines(["shot,kind,label", "y_0,blue,0"], lambda stem, name: [f"x_{stem}", name, "0"])
+    put(tmp_path / "t.csv", rows)
+    opened = []
+
+    def stop(scan, rows):
+        opened.append(assemble(scan, rows))
+        raise InputError("Stopped.", "")
+
+    monkeypatch.setattr(discovery, "assemble", stop)
+    model = ("--model", "m.onnx") if command in ("audit", "deploy", "bench") else ()
+    data = ("d",) if command == "inspect" else ("--data", "d")
+    if command in ("train", "experiment") and not find_spec("keras"):
+        pytest.skip("training needs the train extra")
+
+    more = {"deploy": ("--variants", "fp16"), "train": ("--out", "new.onnx")}.get(command, ())
+
+    result = run(command, *model, *data, *CHOICES, *more)
+
+    assert opened, result.stderr
+    assert dict(zip(opened[0].files, opened[0].labels.values(), strict=True)) == {
+        f"x_{stem}.png": name for stem, name in ROWS
+    }

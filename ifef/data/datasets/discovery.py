@@ -92,6 +92,9 @@ def open_split(
         wanted = wanted and (asked,)
     elif named in folders and named in wanted:
         wanted = (named,)
+    elif named in folders and wanted:
+        # Another split has a table of its own, whatever names its images share with this one.
+        spec = replace(spec, labels=None)
     failures: list[NoLabelsError] = []
     while True:
         name = next((each for each in ((asked,) if asked else wanted) if each in folders), None)

@@ -157,7 +157,7 @@ def audit_predictions(
     read = partial(read_predictions, table, by=entries, cluster=cluster, **columns)
     evidence = _doubting(_with_order_checked(read(classes=listed), read), doubts)
     if data is not None:
-        stated, evidence = evidence.predictions, behind.describe(evidence, names, run)
+        stated, evidence = evidence.predictions, behind.describe(evidence, names, run, cut=cuts)
         evidence = replace(evidence, by=names, predictions=with_cuts(evidence.predictions, cuts))
         evidence = with_tags(evidence, settings, stated, behind.dataset)
     cluster = cluster_column(

@@ -1,7 +1,7 @@
 """The images behind a table of predictions: their labels, their attributes and their pictures."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ifef.core.arrays import Ints, Texts
 from ifef.core.errors import InputError, unknown_name
-from ifef.core.evidence.columns import MISSING
+from ifef.core.evidence.columns import MISSING, Categorical
 from ifef.core.evidence.data_spec import DataSpec
 from ifef.core.evidence.evidence import Evidence, Picture, Skipped
 from ifef.core.evidence.options import RunOptions
@@ -35,6 +35,7 @@ from ifef.data.tables import Table
 from ifef.inference.scoring.pipeline import score_dataset
 from ifef.workflows.audit.table_matching import match_rows
 from ifef.workflows.scoring.collecting import image_table
+from ifef.workflows.tasks.subject import check_groups
 
 _MOST_RELABELLED = 0.2
 """If more labels than this differ from the dataset's, the rows may be about other images."""
@@ -91,7 +92,9 @@ class TableImages:
         """Whether an attribute has to come from the images, as the table has none of its name."""
         return self.table.find(name) is None
 
-    def describe(self, evidence: Evidence, by: Sequence[str], options: RunOptions) -> Evidence:
+    def describe(
+        self, evidence: Evidence, by: Sequence[str], options: RunOptions, *, cut: Collection[str]
+    ) -> Evidence:
         """Add the images' columns. A row whose image is absent or unreadable is skipped."""
         dataset, table = self.dataset.spelt_as(by), evidence.predictions
         known = dataset.column_names(self.settings)
@@ -102,6 +105,12 @@ class TableImages:
         places = self._places(table.files)
         found = np.flatnonzero(places >= 0)
         chosen = dataset.take(places[found])
+        stated = {name: column.take(found) for name, column in table.attributes.items()}
+        labels = Categorical(table.y_true[found], table.classes)
+        check_groups(
+            replace(chosen, labels=labels, attributes={**chosen.attributes, **stated}),
+            [name for name in by if name not in cut],
+        )
         sources = attribute_sources(self.settings, boxes=dataset.boxes is not None)
         lost = dict.fromkeys(np.flatnonzero(places < 0).tolist(), "there is no such image")
         if len(found):

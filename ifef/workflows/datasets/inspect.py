@@ -19,6 +19,7 @@ from ifef.data.images.duplicates import group_duplicates
 from ifef.training.data.augment import PAPER
 from ifef.training.data.balance import bias_weights
 from ifef.workflows.arguments import as_names, choose
+from ifef.workflows.tasks.subject import check_groups
 
 
 def inspect_dataset(
@@ -66,6 +67,7 @@ def measure(
     """Check the attributes' names, and then measure every image. Return the names as spelt."""
     known = dataset.column_names(settings)
     names = tuple(dict.fromkeys(choose(name, known, kind="attribute") for name in by))
+    check_groups(dataset, names)
     measured = measure_dataset(dataset, settings=settings, fingerprints=True)
     if not len(measured.rows):
         first = measured.dataset.skipped[0]

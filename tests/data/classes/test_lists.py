@@ -95,6 +95,8 @@ def test_any_names_that_yaml_writes_are_read_back(saved, flow, numbered, names):
     ("text", "names"),
     [
         ("names: [no, on, 01, 1.10, null, 7]", ("no", "on", "01", "1.10", "null", "7")),
+        ("names: {0: cat, 1: dog}", ("cat", "dog")),
+        ("names: ['cat, tabby', 'pen #2']", ("cat, tabby", "pen #2")),
         ("names: {0: 5, 1: 0}", ("5", "0")),
         ("{'0': 0, '10': 1, '2': 2}", ("0", "10", "2")),
         ("index,name\n1,pen\n0,tabby, tabby cat\n", ("tabby, tabby cat", "pen")),

@@ -524,12 +524,20 @@ def test_the_command_audits_the_test_rows_of_any_table(tmp_path, scenes, demo_mo
     assert "--label-column one of image_id, subject" in " ".join(run(*audit).stderr.split())
 
 
-def test_too_many_groups_are_refused_before_an_image_is_read(tmp_path, demo_model, run):
+@pytest.mark.parametrize("command", ["audit", "table", "inspect", "deploy"])
+def test_too_many_groups_are_refused_before_an_image_is_read(tmp_path, demo_model, run, command):
     for number in range(1001):
-        put(tmp_path / f"{number}.jpg", b"")
-    put(tmp_path / "t.csv", "file,label,site\n" + "".join(f"{n},cat,s{n}\n" for n in range(1001)))
+        put(tmp_path / f"d/{number}.jpg", b"")
+    put(tmp_path / "d/t.csv", "file,label,site\n" + "".join(f"{n},cat,s{n}\n" for n in range(1001)))
+    put(tmp_path / "p.csv", "file,prediction\n" + "".join(f"{n},cat\n" for n in range(1001)))
+    words = {
+        "audit": ("audit", "--model", demo_model, "--data"),
+        "table": ("audit", "--predictions", tmp_path / "p.csv", "--data"),
+        "inspect": ("inspect",),
+        "deploy": ("deploy", "--model", demo_model, "--variants", "fp16", "--data"),
+    }
 
-    result = run("audit", "--model", demo_model, "--data", tmp_path, "--by", "site,lighting")
+    result = run(*words[command], tmp_path / "d", "--by", "site,lighting")
 
     assert (result.exit_code, "2,002 groups" in result.stderr) == (2, True)
 

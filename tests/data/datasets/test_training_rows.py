@@ -5,6 +5,7 @@ import pytest
 from ifef.core.errors import InputError
 from ifef.core.evidence.data_spec import DataSpec
 from ifef.data.datasets import open_dataset
+from ifef.data.datasets.pooling import pool_splits
 from tests.data.datasets.test_datasets import labelled
 from tests.data.datasets.test_labels import by_column, opened, published
 
@@ -163,3 +164,12 @@ def test_the_training_labels_never_pass_for_those_of_their_namesakes(tmp_path):
 
     assert (found.split.name, len(found), len(found.doubts)) == ("train", 3, 1)
     assert "is named for the train split" in named.doubts[0]
+
+
+def test_one_splits_named_table_labels_no_other_split(tmp_path):
+    tables = {"train.csv": "id,label / 1,a / 2,b", "val.csv": "id,label / 1,b / 2,a"}
+    published(tmp_path, "train/1.jpg train/2.jpg val/1.jpg val/2.jpg", tables)
+
+    pooled, _ = pool_splits(tmp_path, DataSpec(labels="train.csv"))
+
+    assert pooled.labels.values().tolist() == ["a", "b", "b", "a"]
