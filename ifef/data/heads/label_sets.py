@@ -84,6 +84,13 @@ def lists_in(column: Categorical, names: Sequence[str] = ()) -> list[tuple[str, 
     return [() if level == MISSING else parted(level) for level in column.levels]
 
 
+def holds_lists(column: Categorical, names: Sequence[str]) -> bool:
+    """Whether labels come in changing company, which the parts of "tabby, tabby cat" do not."""
+    lists = [set(items) for items in lists_in(column, names)]
+    uses = Counter(item for items in lists for item in items)
+    return any(len(items) > 1 and any(uses[item] > 1 for item in items) for items in lists)
+
+
 def names_in(column: Categorical) -> list[list[str]]:
     """Return the names that the lists hold: as written, without "none", and word by word."""
     written = sorted({item for items in lists_in(column) for item in items})

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -12,24 +12,10 @@ from ifef.core.arrays import Floats
 from ifef.core.errors import InputError
 from ifef.core.formatting import counted, listing, suggestion
 from ifef.data.limits import MAX_CLASSES
+from ifef.inference.model.endings import LINEAR, Kind, kind_of, last_operators
 from ifef.inference.model.file import Model
 from ifef.inference.model.outline import Port
 
-Kind = Literal["logits", "log_probabilities", "probabilities", "sigmoids"]
-
-_KINDS: dict[str, Kind] = {
-    "Softmax": "probabilities",
-    "QLinearSoftmax": "probabilities",
-    "LogSoftmax": "log_probabilities",
-    "Sigmoid": "sigmoids",
-    "QLinearSigmoid": "sigmoids",
-    "HardSigmoid": "sigmoids",
-}
-_LINEAR = ("Gemm", "MatMul", "Conv", "Add", "QGemm", "QLinearAdd", "QLinearMatMul", "QLinearConv")
-_KEEP_VALUES = (
-    "Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Dropout",
-    "QuantizeLinear", "DequantizeLinear", "ZipMap",
-)  # fmt: skip
 _SLICE = re.compile(r"(.*?) *\[ *(-?[0-9]{1,9})? *(?:(:) *(-?[0-9]{1,9})? *)?\]")
 _SCORE_WORDS = ("prob", "softmax", "logit", "score", "pred", "loss")
 _OTHER_WORDS = ("aux", "feat", "embed", "hidden", "pool")
@@ -169,7 +155,7 @@ def find_scores(
     if part:
         output = replace(output, span=_span(model, output, part))
         if output.kind == "logits":
-            output = replace(output, kind=_kind(model, output.name, raw[:, output.columns]))
+            output = replace(output, kind=kind_of(model, output.name, raw[:, output.columns]))
     if output.count > MAX_CLASSES:
         raise InputError(
             f"{model.path} returns {output.count:,} scores an image, and the limit is "
@@ -192,15 +178,9 @@ def as_independent(model: Model, output: ScoreOutput, raw: Floats) -> ScoreOutpu
     scores = raw[:, output.columns]
     # A sigmoid can be spelled in other operators, or be followed by a rescaling.
     squashed = scores.min() >= 0 and scores.max() <= 1
-    if squashed and not _last_operators(model, output.name).intersection(_LINEAR):
+    if squashed and not last_operators(model, output.name).intersection(LINEAR):
         output = replace(output, kind="sigmoids")
     return replace(output, independent=True)
-
-
-def endings(model: Model) -> set[Kind]:
-    """Return what the graph alone says that its outputs of several values are."""
-    wide = [port for port in model.outputs if any(size != 1 for size in (port.shape or "??")[1:])]
-    return {_KINDS.get(op, "logits") for port in wide for op in _last_operators(model, port.name)}
 
 
 def _span(model: Model, output: ScoreOutput, part: re.Match[str]) -> tuple[int, int] | None:
@@ -222,7 +202,7 @@ def _span(model: Model, output: ScoreOutput, part: re.Match[str]) -> tuple[int, 
 
 def _check_softmax(model: Model, output: ScoreOutput, raw: Floats) -> None:
     """Refuse a softmax along the wrong axis, which shares 1 evenly among the trial's copies."""
-    if not all(op.endswith("Softmax") for op in _last_operators(model, output.name)):
+    if not all(op.endswith("Softmax") for op in last_operators(model, output.name)):
         return
     shares = np.exp(raw) if output.kind == "log_probabilities" else raw
     if np.allclose(shares, 1 / len(raw), rtol=1e-3) or np.allclose(shares, 1):
@@ -256,7 +236,7 @@ def _holds_scores(model: Model, port: Port, value: Any, rows: int) -> bool:
     if not isinstance(value, np.ndarray) or value.size == 0 or value.size % rows:
         return False
     # The scale of 8-bit scores is lost, which only a softmax's sum of 1 makes up for.
-    operators = _last_operators(model, port.name)
+    operators = last_operators(model, port.name)
     quantised = value.dtype == np.uint8 and all(op.endswith("Softmax") for op in operators)
     per_image = value.shape[1:] if value.shape[:1] == (rows,) else value.shape
     return (value.dtype.kind == "f" or quantised) and sum(size > 1 for size in per_image) <= 1
@@ -285,32 +265,4 @@ def _describe(model: Model, name: str, value: Any, rows: int) -> ScoreOutput:
     scores = as_rows(value, rows, keys)
     first = value[0] if isinstance(value, list) else value
     names = (keys or sorted(first)) if isinstance(first, Mapping) else []
-    return ScoreOutput(name, _kind(model, name, scores), scores.shape[1], tuple(map(str, names)))
-
-
-def _kind(model: Model, name: str, scores: Floats) -> Kind:
-    """Trust the graph where it is plain, else the values: a softmax can be spelled in many ways."""
-    operators = _last_operators(model, name)
-    if len(operators) == 1 and (kind := _KINDS.get(min(operators))):
-        return kind
-    scores = scores[np.isfinite(scores).all(axis=1)]
-    if len(scores) and scores.min() >= 0 and scores.max() <= 1.001:
-        if scores.shape[1] == 1:
-            return "logits" if operators.issubset(_LINEAR) else "sigmoids"
-        if np.allclose(scores.sum(axis=1), 1, atol=0.005):
-            return "probabilities"
-    return "logits"
-
-
-def _last_operators(model: Model, name: str) -> set[str]:
-    """Return the last operator that changes an output's values, for each head that it joins."""
-    names, found = {name}, set()
-    for node in reversed(model.outline.nodes):
-        if names.intersection(node.outputs):
-            names.difference_update(node.outputs)
-            if node.op == "Concat" or node.op in _KEEP_VALUES:
-                names.update(node.inputs if node.op == "Concat" else node.inputs[:1])
-            else:
-                found.add(node.op)
-    # A constant or the input itself is made by no operator.
-    return found | {""} if names or not found else found
+    return ScoreOutput(name, kind_of(model, name, scores), scores.shape[1], tuple(map(str, names)))

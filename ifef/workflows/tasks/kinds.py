@@ -1,14 +1,17 @@
 """Finding out which kind a model is, and collecting its tables."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 
 from ifef.core.errors import InputError
 from ifef.data.predictions.cuts import with_cuts
+from ifef.inference.model.endings import endings
 from ifef.workflows.conditions.tagging import with_tags
 from ifef.workflows.detection import open_detector
 from ifef.workflows.scoring.collecting import ScoredImages
 from ifef.workflows.tasks.classifier import open_one_classifier
+from ifef.workflows.tasks.heads.finding import hinting_at_columns
 from ifef.workflows.tasks.heads.labels import open_labels
 from ifef.workflows.tasks.heads.named import open_heads
 from ifef.workflows.tasks.subject import Request, Subject, Tables
@@ -27,7 +30,8 @@ def open_subject(request: Request) -> Subject:
     except InputError:
         if subject := open_labels(request, after_error=True):
             return subject
-        raise
+        with hinting_at_columns() if "sigmoids" in endings(request.loaded) else nullcontext():
+            raise
 
 
 def collect(subject: Subject, request: Request) -> tuple[ScoredImages, Tables]:

@@ -3,7 +3,7 @@ import pytest
 
 from ifef import InputError
 from ifef.core.evidence.columns import Categorical
-from ifef.data.heads.label_sets import from_columns, from_lists
+from ifef.data.heads.label_sets import from_columns, from_lists, holds_lists
 from ifef.data.heads.specs import read_heads
 from ifef.data.heads.thresholds import read_thresholds
 
@@ -85,3 +85,8 @@ def test_a_faulty_file_of_heads_is_refused_with_its_place(tmp_path, text, words)
 
     with pytest.raises(InputError, match=words):
         read_heads([str(tmp_path / "heads.toml")])
+
+
+def test_class_names_with_commas_are_no_lists():
+    assert not holds_lists(Categorical.from_values(["tabby, tabby cat", "pug, pug-dog"]), ())
+    assert holds_lists(Categorical.from_values(["cat, dog", "dog"]), ())

@@ -164,3 +164,12 @@ def test_class_folders_are_one_label_an_image_unless_the_user_says_otherwise(sca
 
     assert (one.heads, one.overall.correct) == ((), 24)
     assert counts(each) == dict.fromkeys(NAMES, (18, 0, 6, 0))
+
+
+def test_a_fault_in_the_labels_is_named_though_no_flag_says_multi_label(scans):
+    misspelt = ["|".join(names).replace("Hernia", "Hernai") for names in scans.lists]
+
+    with pytest.raises(ifef.InputError, match="Did you mean 'Hernia'"):
+        scans.audit({"labels": misspelt}, **STATED)
+    with pytest.raises(ifef.InputError, match="give --classes their names"):
+        scans.audit(scans.columns | {"Fracture": scans.columns["Mass"]}, **QUICK)

@@ -1,6 +1,7 @@
 """Finding a multi-label model's labels in a dataset, and the output that each belongs to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,6 +44,8 @@ def find_labels(
     spec, count = request.options.data_spec, classifier.output.count
     stated = stated_names(classifier, request.options)
     if stated is not None and not len(stated.names) == len(set(stated.names)) == count:
+        if not asked:
+            return None
         raise InputError(
             f"{request.model} scores {count:,} labels, but "
             f"{counted(len(set(stated.names)), 'name')} are {stated.source}.",
@@ -57,10 +60,13 @@ def find_labels(
     wanted = [*lists] if spec.label_column and place is None else [*own, *lists]
     try:
         dataset = open_dataset(request.data, replace(spec, label_column=None), label_columns=wanted)
-    except NoLabelsError:
+    except InputError as error:
         if not asked:
             return None
-        dataset = _by_folder(open_dataset(request.data, spec))
+        if not isinstance(error, NoLabelsError):
+            raise
+        with hinting_at_columns():
+            dataset = _by_folder(open_dataset(request.data, spec))
     columns = {name: each for name, each in dataset.label_columns.items() if name in own}
     title = next((name for name in dataset.label_columns if name not in own), None)
     source = f"the table of {dataset.location}"
@@ -71,7 +77,7 @@ def find_labels(
     else:
         assert title is not None
         column = dataset.label_columns[title]
-        if not asked and all(len(x) < 2 for x in label_sets.lists_in(column, own)):
+        if not asked and not label_sets.holds_lists(column, own):
             return None
         names = names or _listed_names(column, count, request)
         sets = label_sets.from_lists(column, title, names.names, source=source)
@@ -83,6 +89,16 @@ def find_labels(
         sets=sets,
         picked=() if place is None else (own[place],),
     )
+
+
+@contextmanager
+def hinting_at_columns() -> Iterator[None]:
+    """Add to an error that found no labels how those of a multi-label model are named."""
+    try:
+        yield
+    except NoLabelsError as error:
+        hint = "For a column a label, give --classes their names, in the order of the outputs."
+        raise NoLabelsError(error.cause, f"{error.remedy}\n{hint}") from error
 
 
 def _by_folder(dataset: Dataset) -> Dataset:

@@ -16,7 +16,7 @@ from ifef.core.evidence.heads import Head
 from ifef.core.remarks import Remark
 from ifef.data.heads.label_sets import UNKNOWN, labels_to_audit
 from ifef.data.heads.thresholds import read_thresholds
-from ifef.inference.model.outputs import endings
+from ifef.inference.model.endings import endings
 from ifef.workflows.arguments import as_names, choose, refuse_flags
 from ifef.workflows.scoring import ModelOnDataset
 from ifef.workflows.scoring.collecting import ScoredImages
@@ -62,11 +62,11 @@ def open_labels(request: Request, *, after_error: bool = False) -> Subject | Non
     elif options.class_map is None and not _names_outputs(request):
         # A --head that is no output can only be a label.
         likely = after_error or options.heads is not None
-        with suppress(InputError):
-            if endings(request.loaded) & {"sigmoids", "logits" if likely else "sigmoids"}:
-                model = open_model(request.loaded, options, multi_label=True)
-                guess = likely and model.classifier.output.kind == "sigmoids"
-                found = find_labels(request, model.classifier, guess=guess)
+        opened = _if_independent(request, logits_too=likely)
+        if opened is None:
+            return None
+        model, guess = opened, likely and opened.classifier.output.kind == "sigmoids"
+        found = find_labels(request, model.classifier, guess=guess)
     if found is None:
         return None
     request.takes("multi_label", "threshold", "heads", kind="a multi-label model")
@@ -87,9 +87,17 @@ def open_labels(request: Request, *, after_error: bool = False) -> Subject | Non
     )
 
 
+def _if_independent(request: Request, *, logits_too: bool) -> OpenModel | None:
+    """Open the model, if its scores can be labels'. What else is wrong is another kind's to say."""
+    with suppress(InputError):
+        if endings(request.loaded) & {"sigmoids", "logits" if logits_too else "sigmoids"}:
+            return open_model(request.loaded, request.options, multi_label=True)
+    return None
+
+
 def _names_outputs(request: Request) -> bool:
-    outputs = [port.name for port in request.loaded.outputs]
-    entries = map(str, request.options.heads or ())
+    entries = [str(entry) for entry in request.options.heads or ()]
+    outputs = [port.name for port in request.loaded.outputs] if entries else []
     return any(
         "=" in entry or entry.lower().endswith(".toml") or entry in outputs for entry in entries
     )
