@@ -9,6 +9,7 @@ import numpy as np
 
 from ifef.audit.gate.policy import Policy
 from ifef.audit.gate.policy_file import load_policy
+from ifef.audit.heads.sharing import named_remarks
 from ifef.audit.report import Samples
 from ifef.audit.variants import Deployment, non_finite_warnings, recommend
 from ifef.core.errors import InputError
@@ -163,9 +164,12 @@ def audit_deployment(
             reference=reference,
             variants=tuple(results),
             calibration=calibrated,
-            notes=(*evidence.notes, *_notes(builds[1:])),
+            notes=(
+                *named_remarks({name: each.notes for name, each in tables.items()}),
+                *_notes(builds[1:]),
+            ),
             warnings=(
-                *evidence.warnings,
+                *named_remarks({name: each.warnings for name, each in tables.items()}),
                 *non_finite_warnings(results),
                 *(f"{x.name}: {text}" for x in results for text in x.comparison.warnings),
                 *_warnings(builds, speeds),

@@ -26,6 +26,7 @@ from ifef.data.datasets.locations import (
     parent,
     tidy,
 )
+from ifef.data.names import natural_key
 from ifef.data.sources.boxes import coco, yolo
 from ifef.data.sources.boxes.annotations import Annotated, Annotations, Folder
 from ifef.data.sources.boxes.voc import voc_annotations
@@ -60,7 +61,9 @@ def open_annotated(
         )
     if annotations.split is not None:
         table = replace(table, where={k: v for k, v in spec.where.items() if k.lower() != "split"})
-    dataset = _with_columns(folder, sorted(present), table)
+    # COCO's evaluation breaks a tie between scores by the photos' ids.
+    order = sorted(present, key=lambda file: (natural_key(present[file].id or ""), file))
+    dataset = _with_columns(folder, order, table)
     lost = (x for each in photos if each.file not in there for x in losses(each, "it is missing"))
     using = f"the {annotations.split} split of " * bool(annotations.split)
     return replace(

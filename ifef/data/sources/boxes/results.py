@@ -13,6 +13,7 @@ from ifef.core.evidence.detections import Detected
 from ifef.core.formatting import counted
 from ifef.core.storage.records import from_plain
 from ifef.data.limits import MAX_TABLE_BYTES
+from ifef.data.names import natural_key
 from ifef.data.sources.boxes.annotations import Annotated, Annotations
 from ifef.data.sources.boxes.coco import ENDINGS
 from ifef.data.text import decode_text, parse_json, read_payload
@@ -78,11 +79,13 @@ def read_results(path: Path, annotations: Annotations) -> Results:
     problem += f"{annotations.source}, such as image_id {''.join(map(str, unknown[:1]))}."
     if len(unknown) == len(results):
         raise InputError(f"There are only {problem}", "Give the annotations of the same photos.")
-    ids, classes = np.unique([str(each.category_id) for each in results], return_inverse=True)
+    ids = sorted({str(each.category_id) for each in results}, key=natural_key)
+    code = {key: at for at, key in enumerate(ids)}
+    classes = np.array([code[str(each.category_id)] for each in results])
     corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
     return Results(
         Detected(photos, classes, corners, scores).take(photos >= 0),
-        tuple(ids.tolist()),
+        tuple(ids),
         hashlib.sha256(payload).hexdigest(),
         (f"Left out: {problem}",) * bool(unknown),
     )
