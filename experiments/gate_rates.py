@@ -76,10 +76,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     runs, missed = parser.parse_args().runs, []
-    print("| Truth | Pass | Hold | Fail |\n|---|--:|--:|--:|")
-    for name, (_, goal) in (WITHIN | BEYOND).items():
-        shares = verdict_shares(name, runs, search=True)
-        print(f"| {name} |", *(f"{100 * share:.1f} |" for share in shares.values()), flush=True)
+    print("| Truth | Runs | Pass | Hold | Fail |\n|---|--:|--:|--:|--:|")
+    for name, (truth, goal) in (WITHIN | BEYOND).items():
+        count = runs if len(truth(generator(name)).predictions) < 2_000 else runs // 2
+        # The search for slices can only add holds, so without it wrong passes are an upper limit.
+        shares = verdict_shares(name, count, search=name in WITHIN)
+        print(
+            f"| {name} | {count} |",
+            *(f"{100 * share:.1f} |" for share in shares.values()),
+            flush=True,
+        )
         wrong = shares["pass"] < goal or shares["fail"] > 0.01
         missed += [name] * (wrong if name in WITHIN else shares["pass"] > goal)
     covered = coverage(runs)
@@ -88,7 +94,7 @@ def main():
     print("\n| Truth | Images asked | Settled | By half |\n|---|--:|--:|--:|")
     settled = []
     for name in UNDECIDED:
-        asked, whole, half = advice_followed(name, max(runs // 8, 1))
+        asked, whole, half = advice_followed(name, max(runs // 12, 1))
         print(f"| {name} | {asked:,} | {100 * whole:.0f} | {100 * half:.0f} |", flush=True)
         settled.append((whole, half))
     whole, half = np.mean(settled, axis=0)

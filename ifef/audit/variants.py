@@ -11,6 +11,7 @@ from ifef.audit.cells.gaps import GAPS, Gap
 from ifef.audit.cells.groups import cell_name
 from ifef.audit.compare.comparison import Comparison, compare_paired
 from ifef.audit.explanations.result import UNDEFINED
+from ifef.audit.explanations.sampling import light
 from ifef.audit.gate.policy import Policy
 from ifef.audit.gate.verdict import Decision, Verdict
 from ifef.audit.heads.changes import judge_changes
@@ -74,6 +75,9 @@ class Variant(Build):
     non_finite_by_cell: dict[str, int]
     comparison: Comparison
     """The paired changes from the reference: overall, and by class, group and cell."""
+    low_light_accuracy: Estimate = UNDEFINED
+    false_alarms_per_photo: float | None = None
+    """For a detector."""
     run: Run
 
 
@@ -123,6 +127,8 @@ def assess(
     lost = np.bincount(counts.index[unscored])
     same = (old.y_pred == new.y_pred).astype(np.float64)
     effect = Clustering.fit(counts.clustering.clusters, same, counts.index).overall()
+    dark = light(new, "low")
+    dark_effect = counts.clustering.effects(dark.astype(np.int64), 2)[1]
     return Variant(
         **vars(build),
         verdict=decision.verdict,
@@ -138,6 +144,8 @@ def assess(
             counts.name_cell(cell): int(lost[cell]) for cell in np.flatnonzero(lost).tolist()
         },
         comparison=comparison,
+        low_light_accuracy=rate(new.correct[dark].sum(), dark.sum(), design_effect=dark_effect),
+        false_alarms_per_photo=float(boxes.false_alarm_counts().mean()) if boxes else None,
         run=evidence.run,
     )
 

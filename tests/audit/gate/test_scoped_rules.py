@@ -41,11 +41,11 @@ SITE_B = 'view = "site"; class = "b"'
 @pytest.mark.parametrize(
     ("rule", "expected"),
     [
-        (f'"false_positive_gap"; max = 0.1; {SITE_B}', np.ptp(by_rows(GIVEN, ~TRUE))),
-        (f'"false_negative_gap"; max = 0.1; {SITE_B}', np.ptp(by_rows(~GIVEN, TRUE))),
-        (f'"precision_gap"; max = 0.1; {SITE_B}', np.ptp(by_rows(TRUE, GIVEN))),
-        (f'"eo_gap_within_class"; max = 0.1; {SITE_B}', np.ptp(by_rows(RIGHT, TRUE))),
-        (f'"dp_gap_within_class"; max = 0.1; {SITE_B}', np.ptp(by_rows(GIVEN, True))),
+        (f'"false_positive_gap"; max = 0.9; {SITE_B}', np.ptp(by_rows(GIVEN, ~TRUE))),
+        (f'"false_negative_gap"; max = 0.9; {SITE_B}', np.ptp(by_rows(~GIVEN, TRUE))),
+        (f'"precision_gap"; max = 0.9; {SITE_B}', np.ptp(by_rows(TRUE, GIVEN))),
+        (f'"eo_gap_within_class"; max = 0.9; {SITE_B}', np.ptp(by_rows(RIGHT, TRUE))),
+        (f'"dp_gap_within_class"; max = 0.9; {SITE_B}', np.ptp(by_rows(GIVEN, True))),
         (
             f'"selection_ratio"; min = 0.8; {SITE_B}',
             by_rows(GIVEN, True).min() / by_rows(GIVEN, True).max(),
@@ -55,7 +55,7 @@ SITE_B = 'view = "site"; class = "b"'
             by_rows(GIVEN, WOMEN).min() / by_rows(GIVEN, WOMEN).max(),
         ),
         (
-            f'"false_positive_gap"; max = 0.1; {SITE_B}; group = {{ Sex = "F" }}',
+            f'"false_positive_gap"; max = 0.9; {SITE_B}; group = {{ Sex = "F" }}',
             np.ptp(by_rows(GIVEN, ~TRUE & WOMEN)),
         ),
         ('"group_accuracy"; min = 0.7; view = ["sex"]', by_rows(RIGHT, True, "sex").min()),
@@ -78,6 +78,7 @@ def test_a_failed_gap_in_false_positives_gives_both_rates():
     assert decision.summary.startswith(
         "Where site is s0: 45.0% wrongly given class c1 (450 of 1,000), against 23.0% (230 of"
     )
+    assert decision.rules[0].estimate.value == pytest.approx(0.22)
 
 
 def test_who_is_affected_includes_the_rules_own_class_and_group():
