@@ -65,6 +65,18 @@ def test_a_million_rows_beside_fairlearn(benchmark, timed, figure, million, tmp_
     figure("million rows, share of Fairlearn's time", ours.seconds / theirs, at_most=0.5)
 
 
+def test_a_million_rows_beside_the_first_release(
+    benchmark, timed, figure, first_release, million, tmp_path
+):
+    command = ("ifef", "audit", "--predictions", million, "--out")
+
+    before = timed(*command, tmp_path / "before", rounds=3, env=first_release)
+    now = benchmark.pedantic(lambda: timed(*command, tmp_path / "now", rounds=3), rounds=1)
+
+    figure("million rows, times the first release's", now.seconds / before.seconds, at_most=1.5)
+    figure("million rows, times its processor time", now.cpu_seconds / before.cpu_seconds)
+
+
 def test_ten_times_the_rows(benchmark, timed, figure, million, tmp_path):
     large = write_table(tmp_path / "large.parquet", 10_000_000)
     command = ("ifef", "audit", "--out", tmp_path / "out", "--predictions")

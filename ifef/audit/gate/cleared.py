@@ -9,9 +9,9 @@ from ifef.audit.cells.counts import FEW_IMAGES, CellCounts
 from ifef.audit.cells.groups import plain_name, rows_name
 from ifef.audit.cells.views import count_views
 from ifef.audit.gate.decision import Cleared, RuleResult, Uncleared
+from ifef.audit.gate.metrics import MetricInputs
 from ifef.audit.gate.trial import Trial
 from ifef.core.evidence.columns import MISSING
-from ifef.core.evidence.evidence import Evidence
 from ifef.core.formatting import counted, listing, number, percent, points
 
 _FLOORS = (
@@ -67,9 +67,10 @@ def why_it_passes(results: Sequence[RuleResult], cleared: Cleared | None) -> str
 
 
 def limits_of_a_pass(
-    evidence: Evidence, counts: CellCounts, results: Sequence[RuleResult], cleared: Cleared | None
+    facts: MetricInputs, results: Sequence[RuleResult], cleared: Cleared | None
 ) -> list[str]:
     """Return the sentences that a pass must be shown with."""
+    evidence, counts = facts.evidence, facts.counts
     undecided = [result for result in results if result.verdict == "inconclusive"]
     caveats = _not_cleared(cleared) if cleared else []
     if len(undecided) == len(results):
@@ -80,7 +81,7 @@ def limits_of_a_pass(
         for each in undecided
         if (each.metric, each.on_inconclusive) != said
     )
-    caveats += _lacking(counts)
+    caveats += [*_not_judged(facts, results), *_lacking(counts)]
     caveats += [
         f"{each.tagger.name} is model-labelled, and a tagger's mistakes make gaps look smaller."
         for each in evidence.conditions.taggings
@@ -115,6 +116,22 @@ def _not_cleared(cleared: Cleared) -> list[str]:
             f"Inside one class, a gap of up to {points(cleared.unseen_gap)} points could have "
             "gone unseen."
         )
+    return sentences
+
+
+def _not_judged(facts: MetricInputs, results: Sequence[RuleResult]) -> list[str]:
+    """Name a slice over the limit that no rule looks at, and the drops that are only watched."""
+    limits = [each.max or 0 for each in results if each.metric == "condition_gap"]
+    sentences = [
+        f"Not judged, as it lies outside --by: where {each.rule}, {each.versus.loss()}."
+        for each in facts.slices
+        if limits and (each.effect.value or 0) > limits[0]
+        if not each.terms or not {term.column for term in each.terms} <= set(facts.evidence.by)
+    ][:1]
+    if drops := [each for each in results if each.metric == "subgroup_accuracy_drop"]:
+        share = drops[0].min_share
+        rare = f", or in a class or crossed group with under {share:.0%} of the rows," * (share > 0)
+        sentences.append(f"A drop in one class of one group{rare} is watched, and not ruled out.")
     return sentences
 
 

@@ -86,6 +86,8 @@ class Decision:
 def show_value(value: float | None, unit: str) -> str:
     """Return a metric's value as reports print it, without its unit's name."""
     if unit in ("points", "rate"):
+        # A bound a hair under zero would print as -0.0.
+        value = 0.0 if value is not None and abs(value) < 0.0005 else value
         return points(value) if unit == "points" else percent(value)
     return number(value)
 
@@ -149,8 +151,10 @@ def rule_reason(result: RuleResult, reading: MetricValue) -> str:
         return f"The {_subject(result)} is proven to be {beyond} {_limit(result)}."
     if result.affected:
         return f"The {_subject(result)} is real, and likely above {_limit(result)}."
-    if result.verdict == "fail" or reading.unseen or result.estimate.value is None:
+    if result.verdict == "fail" or result.estimate.value is None:
         return result.text
+    if reading.unseen:
+        return f"The {_subject(result)} is not settled, because it leaves out {reading.unseen}."
     found, unit = result.estimate, result.unit
     reach, worst = ("large", found.high) if result.min is None else ("low", found.low)
     return (

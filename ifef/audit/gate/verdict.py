@@ -73,7 +73,7 @@ def judge(
     if verdict == "pass":
         cleared = reach_of(facts.counts, trials)
         reason = why_it_passes(results, cleared)
-        caveats += limits_of_a_pass(facts.evidence, facts.counts, results, cleared)
+        caveats += limits_of_a_pass(facts, results, cleared)
     else:
         affected, reason = _why_not(trials, results, broken)
     decision = Decision(

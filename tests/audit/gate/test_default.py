@@ -147,8 +147,10 @@ def test_a_confirmed_slice_holds_if_the_audited_attributes_form_it(by, verdict):
     evidence = from_counts(np.full((2, 3), 900), 1_000, attributes={by: ("s0", "s1", "s2")})
 
     facts = MetricInputs(evidence, count_evidence(evidence), slices=slices)
+    decision = judge(facts, BUILT_IN["default"]).decision
 
-    assert slices and judge(facts, BUILT_IN["default"]).decision.verdict == verdict
+    assert slices and decision.verdict == verdict
+    assert ("outside --by: where site = s0" in " ".join(decision.caveats)) == (verdict == "pass")
 
 
 def quick(evidence, policy=BUILT_IN["default"], **options):
