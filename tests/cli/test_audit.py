@@ -29,7 +29,7 @@ def test_the_planted_weak_cell_leads_the_findings(folder):
 
     # Ten images may be too few to prove the cell, but the finding must still point to it.
     assert first["class"] == "chair"
-    assert "lighting=low, background=complex" in first["text"]
+    assert "lighting is low and background is complex" in first["text"]
     assert [cell["n"] for cell in report["cells"]] == [10] * 20
     assert report["explanations"]["status"] == "complete"
 

@@ -151,7 +151,7 @@ def classifier_evidence(subject: ModelOnDataset, scored: ScoredImages) -> Eviden
         model_spec=subject.classifier.spec(subject.labels, subject.options.feature_tensor),
         doubts=(*images.doubts, *subject.doubts),
         notes=(*images.notes, *subject.notes),
-        warnings=(*images.warnings, *subject.warnings),
+        warnings=(*subject.warnings, *images.warnings),
     )
 
 
@@ -212,7 +212,7 @@ def check_scores(subject: ModelOnDataset, evidence: Evidence) -> Evidence:
     """Return a classifier's evidence with the warnings that its rows call for."""
     table = evidence.predictions
     twins = duplicate_warnings(np.asarray(table.digests), table.y_true, np.asarray(table.files))
-    return replace(evidence, warnings=(*evidence.warnings, *_check_scores(subject, table), *twins))
+    return replace(evidence, warnings=(*_check_scores(subject, table), *evidence.warnings, *twins))
 
 
 def _check_scores(subject: ModelOnDataset, predictions: Predictions) -> tuple[str, ...]:
