@@ -167,3 +167,12 @@ def test_names_that_hold_markup_are_shown_as_they_are(browser, saved):
     assert names[:2] == list(HOSTILE[:2])
     assert names[2] == r"\x1b[2J\x07" + "\\u202e" + r"\n=cmd() ]]> {{ 7*7 }}"
     assert title.startswith(f"Class {HOSTILE[0]}")
+
+
+def test_no_table_is_wider_than_the_paper(browser, demo):
+    paper = {"width": 703, "height": 1_000}
+    with opened(browser, demo.folder / "report.html", viewport=paper) as page:
+        page.emulate_media(media="print")
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+
+        assert page.evaluate("document.documentElement.scrollWidth") <= paper["width"]

@@ -254,3 +254,12 @@ def test_a_label_is_given_by_its_misses_and_not_by_an_accuracy_that_rewards_sayi
 
     assert f"in {errors.missed} of the {errors.positives} that have it" in text
     assert "Overall" not in text
+
+
+def test_a_pass_does_not_say_that_no_class_does_worse_beside_a_hard_class():
+    report = build_report(from_counts([[300] * 4, [475] * 4, [475] * 4], 500), notions=())
+
+    text = words(section(render_audit(report, {}), "decision"))
+
+    assert report.verdict == "pass" and "No class" not in text
+    assert "60.0% 1,200 of 2,000 right" in text and "95.0% 3,800 of 4,000 for the other" in text

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from ifef.audit.cells.rates import Cell, GroupRates, ViewCell
+from ifef.audit.cells.values import Disparity, Tally
 from ifef.audit.findings.finding import Finding
 from ifef.audit.report import Report
 from ifef.core.formatting import counted, listing, percent, rate
@@ -17,15 +18,32 @@ NO_FINDINGS = "No weakness is proven. On little data, that does not show that th
 def audit_advice(report: Report) -> ShipAdvice:
     """Say whether to ship the audited model."""
     brief = report.brief
+    affected = brief.affected or _hard_class(report)
     return ShipAdvice(
         verdict=report.verdict,
         why=brief.reason,
-        disparity=brief.affected,
+        disparity=affected,
         head=report.head.name if report.head else None,
-        cause=brief.cause or (NO_CAUSE if brief.affected else None),
+        cause=brief.cause or (NO_CAUSE if affected else None),
         cause_name=brief.cause_name,
         next_step=brief.next_step,
         command=brief.command,
+    )
+
+
+def _hard_class(report: Report) -> Disparity | None:
+    """Give both plain rates of the class that is surest to be weak in every group alike."""
+    found = next((each for each in report.findings if each.kind == "class"), None)
+    if found is None:
+        return None
+    own = next(each for each in report.per_class if each.class_ == found.class_)
+    return Disparity(
+        class_=own.class_,
+        event=terms_of(report.run).right,
+        own=Tally(own.correct, own.n),
+        other=Tally(report.overall.correct - own.correct, report.overall.n - own.n),
+        against="for the other classes",
+        gap=found.effect,
     )
 
 

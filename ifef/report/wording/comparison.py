@@ -45,11 +45,7 @@ def comparison_advice(comparison: Comparison) -> ShipAdvice:
 
 def is_gain(change: Disparity | None) -> bool:
     """Whether the later model is right more often on these rows."""
-    return (
-        change is not None
-        and change.event in ("right", "found")
-        and change.own.rate > change.other.rate
-    )
+    return change is not None and change.of_accuracy and change.own.rate > change.other.rate
 
 
 def flips_of(comparison: Comparison, affected: Disparity | None) -> list[Flip]:

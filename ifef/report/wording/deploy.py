@@ -45,6 +45,8 @@ _MEASURES = (
     Measure("With the input on the GPU", lambda v: v.resident_throughput, number),
     Measure("Accuracy", lambda v: v.accuracy, percent),
     Measure("Change, points", accuracy_change, signed),
+    Measure("In low light", lambda v: v.low_light_accuracy, percent),
+    Measure("False alarms a photo", lambda v: Estimate(v.false_alarms_per_photo), number),
     Measure(WEAKEST, lambda v: v.worst_cell_accuracy, percent),
     Measure("Widest gap, points", lambda v: v.eo_gap, points),
     Measure("Agreement", lambda v: _paired(v, v.agreement), percent),
