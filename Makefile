@@ -44,6 +44,7 @@ docs: install-dev
 
 demo-model: install-dev
 	$(BIN)/python -m scripts.train_demo_model
+	$(BIN)/python -m scripts.train_demo_detector
 
 install: $(VENV)/.core
 install-dev: $(VENV)/.dev
