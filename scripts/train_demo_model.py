@@ -20,7 +20,7 @@ from ifef.core.arrays import Floats, Ints
 from ifef.core.storage.files import write_file
 from ifef.data.images.edits import darken_to
 from ifef.data.images.recipes import PRESETS
-from ifef.data.scenes import CELLS, CLASSES, DEMO_MODEL, WEAK_CELL, draw_scene
+from ifef.data.scenes import CELLS, CLASSES, DEMO_MODEL, TRAINING_SIZES, draw_scene
 from ifef.inference.model.metadata import ModelMetadata, stamp
 
 Layers: TypeAlias = tuple[tuple[int, int], ...]
@@ -28,7 +28,6 @@ Layers: TypeAlias = tuple[tuple[int, int], ...]
 RECIPE = PRESETS["unit"]
 SEED = 20_240
 SIDE = 48
-PER_CELL, IN_WEAK_CELL = 150, 2
 EPOCHS, BATCH = 15, 32
 LAYERS = ((12, 2), (24, 2), (32, 2), (48, 1))
 """The channels and stride of each 3x3 convolution."""
@@ -132,8 +131,7 @@ def main() -> None:
     keras.utils.set_random_seed(SEED)
     tf.config.experimental.enable_op_determinism()
     rng = np.random.default_rng(SEED)
-    sizes = dict.fromkeys(CELLS, PER_CELL) | {WEAK_CELL: IN_WEAK_CELL}
-    model = train(*draw(rng, sizes, dimmed=0.3))
+    model = train(*draw(rng, TRAINING_SIZES, dimmed=0.3))
     proto = export(model)
     versions = {"keras": keras.__version__, "tensorflow": tf.__version__}
     stamp(proto, ModelMetadata(classes=CLASSES, recipe=RECIPE, seed=SEED, versions=versions))

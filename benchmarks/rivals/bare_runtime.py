@@ -41,13 +41,18 @@ def seconds(model, tensors, images, *, callers, threads, batch):
 def main(model, folder):
     files = sorted(Path(folder).glob("*/*.jpg"))
     photos = (Image.open(file).convert("RGB") for file in files[:TRIAL_IMAGES])
-    resized = [photo.resize((224, 224), Image.Resampling.BILINEAR) for photo in photos]
+    batch, *shape = onnxruntime.InferenceSession(model).get_inputs()[0].shape
+    side = shape[1] if isinstance(shape[1], int) else 640
+    resized = [photo.resize((side, side), Image.Resampling.BILINEAR) for photo in photos]
     tensors = np.stack(resized).astype(np.float32) / 255
+    if shape[0] == 3:
+        tensors = np.ascontiguousarray(tensors.transpose(0, 3, 1, 2))
+    batches = (batch,) if isinstance(batch, int) else (1, 2, 8)
     cores = available_cores()
     set_ups = [
         {"callers": callers, "threads": cores // callers, "batch": batch}
         for callers in (1, cores)
-        for batch in (1, 2, 8)
+        for batch in batches
     ]
     # Two passes, so that one slow moment does not rule out the fastest set-up.
     best = min(set_ups * 2, key=lambda each: seconds(model, tensors, TRIAL_IMAGES, **each))

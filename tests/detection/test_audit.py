@@ -168,3 +168,9 @@ def test_yolox_on_real_photos(real_data):
     assert (low.found, high.found) == pytest.approx((303, 531), rel=0.01)
     assert report.detection.overall.false_alarms == pytest.approx(370, rel=0.02)
     assert report.verdict != "pass"
+
+
+def test_bench_times_a_detector(tmp_path):
+    result = ifef.benchmark_model(DEMO_DETECTOR, batch_sizes=[2], threads=[1], seconds=0.02)
+
+    assert result.setups[0].pipeline.throughput.value < result.setups[0].model.throughput.value

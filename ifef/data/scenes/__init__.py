@@ -34,6 +34,9 @@ CELLS = {
 }
 """Each cell's class index, and whether it is dark and cluttered."""
 
+TRAINING_SIZES = dict.fromkeys(CELLS, 150) | {WEAK_CELL: 2}
+"""The scenes of each cell that ``DEMO_MODEL`` was trained on."""
+
 _SUBPIXEL_BITS = 4
 
 

@@ -16,6 +16,7 @@ from ifef.core.evidence.options import RunOptions
 from ifef.data.images.recipes import PRESETS, Recipe
 from ifef.inference.batching import batched, noise_image, open_plain
 from ifef.inference.detection.layouts import FIELDS, MOST_BOXES, Layout, unpack
+from ifef.inference.detection.recipes import RECIPES, sized
 from ifef.inference.detection.recognition import (
     Outputs,
     declares_boxes,
@@ -111,6 +112,14 @@ def _reopen(model: Model, options: RunOptions, *, recipe: Recipe, layout: Layout
     session = open_plain(model, recipe, provider=options.provider)
     detector = Detector(model=model, session=session, recipe=recipe, layout=layout)
     return detector.in_batches(options.batch_size)
+
+
+def open_detector(model: Model, recipe: Recipe | None, *, provider: str) -> Detector:
+    """Load a model in the likeliest layout that its outputs could have, one image a call."""
+    recipe = sized(recipe or RECIPES["raw" if model.input.dtype == "uint8" else "unit"], model)
+    session = open_plain(model, recipe, provider=provider)
+    layouts = find_layouts(model, trial_outputs(model, session, recipe), model.input.size(recipe))
+    return Detector(model=model, session=session, recipe=recipe, layout=layouts[0])
 
 
 def trial_outputs(model: Model, session: Session, recipe: Recipe) -> Outputs:

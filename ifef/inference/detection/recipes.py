@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ifef.data.images.recipes import PRESETS, Recipe, load_recipe
+from ifef.inference.autoconfig.vendors import declared_recipe
 from ifef.inference.detection.layouts import Layout
 from ifef.inference.model.file import Model
 
@@ -36,10 +37,18 @@ def sized(recipe: Recipe, model: Model) -> Recipe:
     return replace(recipe, size=(_USUAL_SIDE, _USUAL_SIDE))
 
 
-def named_recipe(name: str | Path | Recipe) -> Recipe:
-    """Return one of the detectors' recipes, or whatever else ``--preprocess`` can name."""
-    own = RECIPES.get(name.strip().lower()) if isinstance(name, str) else None
-    return own or load_recipe(name)
+def stated_recipe(model: Model, given: str | Path | Recipe | None) -> tuple[Recipe, str] | None:
+    """Return the recipe that the user or the model gives, and a phrase for its source."""
+    if given is not None:
+        own = RECIPES.get(given.strip().lower()) if isinstance(given, str) else None
+        return sized(own or load_recipe(given), model), "given by --preprocess"
+    if (declared := declared_recipe(model)) is None:
+        return None
+    recipe, source = declared
+    # A processor's shorter side does not mean a crop here: a detector sees the whole photo.
+    if recipe.geometry == "crop":
+        recipe = replace(recipe, geometry="stretch", crop_fraction=1.0)
+    return sized(recipe, model), source
 
 
 def usual_recipes(layout: Layout, model: Model) -> list[Recipe]:

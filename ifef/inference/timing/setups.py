@@ -13,8 +13,7 @@ import numpy as np
 from ifef.core.evidence.evidence import Run
 from ifef.core.progress import track
 from ifef.data.images.decode import decode_image
-from ifef.inference.classifier import Classifier
-from ifef.inference.model.outputs import as_rows
+from ifef.inference.runner import Runner
 from ifef.inference.runtime.providers import Session
 from ifef.inference.timing.rounds import Timed, Timing, time_in_turns
 from ifef.inference.timing.speed import open_for_timing
@@ -38,7 +37,7 @@ class Setup:
     host_to_host: Timing
     """From a prepared tensor in host memory to the scores there."""
     pipeline: Timing
-    """From the bytes of image files to probabilities: decoding and resizing included."""
+    """From the bytes of image files to probabilities or boxes: decoding and resizing included."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +53,7 @@ class Benchmark:
 
 
 def time_setups(
-    classifier: Classifier,
+    runner: Runner,
     files: Sequence[bytes],
     *,
     batch_sizes: Sequence[int],
@@ -68,9 +67,9 @@ def time_setups(
     with ExitStack() as stack:
         with track("Loading", len(pairs)) as advance:
             for count, size in pairs:
-                feed = classifier.feed(classifier.tensor(list(islice(cycle(images), size))))
+                feed = runner.feed(runner.tensor(list(islice(cycle(images), size))))
                 began = time.perf_counter()
-                session = open_for_timing(classifier, feed, batch_size=size, threads=count)
+                session = open_for_timing(runner, feed, batch_size=size, threads=count)
                 loaded = time.perf_counter()
                 session.run(feed)
                 # A GPU session has had its first run, as a warm-up, by the time that it is open.
@@ -81,7 +80,7 @@ def time_setups(
                 calls = (
                     stack.enter_context(session.resident(feed)),
                     partial(session.run, feed),
-                    _Pipeline(classifier, session, files, size, pool),
+                    _Pipeline(runner, session, files, size, pool),
                 )
                 work += [Timed(call, size) for call in calls]
                 advance()
@@ -91,7 +90,7 @@ def time_setups(
             batch_size=size,
             threads=count,
             load_ms=1000 * load_s,
-            engine_build_ms=1000 * build_s if classifier.provider == "tensorrt" else None,
+            engine_build_ms=1000 * build_s if runner.provider == "tensorrt" else None,
             first_run_ms=1000 * first_run_s,
             **{stage: next(timings) for stage in STAGES},
         )
@@ -100,23 +99,23 @@ def time_setups(
 
 
 class _Pipeline:
-    """Takes the next batch of files to probabilities on each call, as a server would a request."""
+    """Takes the next batch of files to their results on each call, as a server would a request."""
 
     def __init__(
         self,
-        classifier: Classifier,
+        runner: Runner,
         session: Session,
         files: Sequence[bytes],
         size: int,
         pool: ThreadPoolExecutor,
     ) -> None:
-        self._classifier, self._session, self._size = classifier, session, size
+        self._runner, self._session, self._size = runner, session, size
         self._files = cycle(files)
         self._map = pool.map if size > 1 else map
 
     def __call__(self) -> object:
-        classifier, batch = self._classifier, islice(self._files, self._size)
-        views = list(self._map(lambda payload: classifier.resize(decode_image(payload)), batch))
-        feed = classifier.feed(classifier.tensor_of_resized(np.stack(views)))
-        (raw,) = self._session.run(feed, [classifier.output.name])
-        return classifier.probabilities(as_rows(raw, self._size, classifier.output.keys))
+        runner, batch = self._runner, islice(self._files, self._size)
+        views = list(self._map(lambda payload: runner.resize(decode_image(payload)), batch))
+        feed = runner.feed(runner.tensor_of_resized(np.stack(views)))
+        values = zip(runner.tensors, self._session.run(feed, runner.tensors), strict=True)
+        return runner.reduce({name: runner.as_rows(name, x, self._size) for name, x in values})

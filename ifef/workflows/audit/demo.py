@@ -8,7 +8,7 @@ from filelock import FileLock
 from ifef.audit.report import Report
 from ifef.core.errors import InputError
 from ifef.core.storage.files import write_file, writing_to
-from ifef.data.scenes import CELLS, DEMO_MODEL, write_scenes
+from ifef.data.scenes import CELLS, DEMO_MODEL, TRAINING_SIZES, write_scenes
 from ifef.data.scenes.groups import DEMO_DETECTOR, write_groups
 from ifef.workflows.audit.model import audit_model
 from ifef.workflows.audit_folder import check_audit_folder
@@ -59,7 +59,11 @@ def run_demo(out: str | Path, *, detector: bool = False) -> Report:
         if detector:
             for seed, (split, count) in enumerate(_ROOMS.items(), _SEED):
                 write_groups(inputs.data / split, count=count, seed=seed)
-        else:
-            sizes = {cell: _SIZES[cell.partition("/")[2]] for cell in CELLS} | _THIN_CELLS
-            write_scenes(inputs.data, per_cell=0, seed=_SEED, sizes=sizes)
-        return audit_model(inputs.model, inputs.data, out=out, seed=_SEED)
+            return audit_model(inputs.model, inputs.data, out=out, seed=_SEED)
+        sizes = {cell: _SIZES[cell.partition("/")[2]] for cell in CELLS} | _THIN_CELLS
+        write_scenes(inputs.data, per_cell=0, seed=_SEED, sizes=sizes)
+        rows = (f"{cell.replace('/', ',')}\n" * count for cell, count in TRAINING_SIZES.items())
+        write_file(
+            training := folder / "training.csv", "".join(["label,lighting,background\n", *rows])
+        )
+        return audit_model(inputs.model, inputs.data, out=out, train_labels=training, seed=_SEED)

@@ -23,8 +23,11 @@ from ifef.data.images.recipes import load_recipe
 from ifef.data.scenes import CLASSES, draw_scene
 from ifef.inference.autoconfig.vendors import declared_recipe
 from ifef.inference.classifier import open_classifier
+from ifef.inference.detection.detector import is_detector, open_detector
+from ifef.inference.detection.recipes import stated_recipe
 from ifef.inference.model.file import Model, load_model
 from ifef.inference.provenance import run_with
+from ifef.inference.runner import Runner
 from ifef.inference.runtime.providers import resolve_provider
 from ifef.inference.timing.rounds import NOISY
 from ifef.inference.timing.setups import STAGES, Benchmark, Setup, time_setups
@@ -66,27 +69,33 @@ def benchmark_model(
         refuse_overwriting_audit(Path(out))
         check_folder(Path(out), _FILES)
     files, described = _drawn() if data is None else _sampled(data, data_spec)
-    if preprocess is None:
-        recipe, _ = declared_recipe(loaded) or (None, "")
-    else:
-        recipe = load_recipe(preprocess)
-    classifier = open_classifier(loaded, provider=provider, recipe=recipe, output=output)
-    setups = time_setups(classifier, files, batch_sizes=sizes, threads=counts, seconds=seconds)
+    runner = _open(loaded, provider=provider, preprocess=preprocess, output=output)
+    setups = time_setups(runner, files, batch_sizes=sizes, threads=counts, seconds=seconds)
     run = Run(created=now(), command=command, data=None if data is None else str(data))
     # The batch and the threads are each set-up's own.
-    options = classifier.session.options
+    options = runner.session.options
     shared = {name: options[name] for name in options if not name.endswith(("_threads", "_shapes"))}
     result = Benchmark(
         setups=setups,
         image_source=described,
         warnings=tuple(_warnings(setups, cores)),
-        run=replace(run_with(classifier, run), provider_options=shared),
+        run=replace(run_with(runner, run), provider_options=shared),
     )
     if out is not None:
         from ifef.report.figures.bench import draw_benchmark
 
         write_folder(Path(out), {_FILES[0]: to_json(result), _FILES[1]: draw_benchmark(result)})
     return result
+
+
+def _open(
+    model: Model, *, provider: str, preprocess: str | Path | None, output: str | None
+) -> Runner:
+    if is_detector(model, output):
+        stated = stated_recipe(model, preprocess)
+        return open_detector(model, stated and stated[0], provider=provider)
+    declared = declared_recipe(model) if preprocess is None else (load_recipe(preprocess), "")
+    return open_classifier(model, provider=provider, recipe=declared and declared[0], output=output)
 
 
 def _batch_sizes(model: Model, asked: Sequence[int] | None) -> list[int]:

@@ -16,18 +16,16 @@ from ifef.core.remarks import Remark
 from ifef.data.classes.lists import read_classes
 from ifef.data.classes.maps import read_class_map
 from ifef.data.datasets import Dataset
-from ifef.data.images.recipes import Recipe
 from ifef.data.sources.boxes.annotations import Annotations
 from ifef.data.sources.boxes.opening import open_annotated
 from ifef.data.sources.boxes.results import read_results
 from ifef.inference.autoconfig.class_order import Names
-from ifef.inference.autoconfig.vendors import declared_names, declared_recipe
-from ifef.inference.batching import open_plain
+from ifef.inference.autoconfig.vendors import declared_names
 from ifef.inference.detection.attributes import OBJECT_COLUMNS, BoxStats
-from ifef.inference.detection.detector import Detector, trial_outputs
+from ifef.inference.detection.detector import Detector, open_detector, trial_outputs
 from ifef.inference.detection.layouts import SCORE_FLOOR
 from ifef.inference.detection.naming import ClassMapping, by_ids, candidate_names, map_classes
-from ifef.inference.detection.recipes import RECIPES, named_recipe, sized, usual_recipes
+from ifef.inference.detection.recipes import stated_recipe, usual_recipes
 from ifef.inference.detection.recognition import describe, find_layouts, suppresses
 from ifef.inference.detection.task import DetectionTask
 from ifef.inference.detection.trial import Candidate, choose
@@ -93,35 +91,17 @@ def _rule(options: ModelOptions, *, least: float) -> MatchRule:
     return MatchRule(min_score=score, iou=iou)
 
 
-def _stated_recipe(model: Model, options: ModelOptions) -> tuple[Recipe, str] | None:
-    if options.preprocess is not None:
-        return sized(named_recipe(options.preprocess), model), "given by --preprocess"
-    if (declared := declared_recipe(model)) is None:
-        return None
-    recipe, source = declared
-    # A processor's shorter side does not mean a crop here: a detector sees the whole photo.
-    if recipe.geometry == "crop":
-        recipe = replace(recipe, geometry="stretch", crop_fraction=1.0)
-    return sized(recipe, model), source
-
-
 def _open_model(model: Model, options: ModelOptions) -> Detector:
-    """Return the model in the first layout that its outputs could have."""
-    run, stated = options.run, _stated_recipe(model, options)
-    recipe = stated[0] if stated else sized(RECIPES["raw"], model)
-    if not stated and model.input.dtype != "uint8":
-        recipe = sized(RECIPES["unit"], model)
+    run, stated = options.run, stated_recipe(model, options.preprocess)
     # A cluster's head node only tries a sample, and often has no GPU.
     remote = run.ray not in (None, "local") and run.provider != "cpu"
-    session = open_plain(model, recipe, provider="auto" if remote else run.provider)
-    layouts = find_layouts(model, trial_outputs(model, session, recipe), model.input.size(recipe))
-    return Detector(model=model, session=session, recipe=recipe, layout=layouts[0])
+    return open_detector(model, stated and stated[0], provider="auto" if remote else run.provider)
 
 
 def _read_model(
     detector: Detector, dataset: Dataset, annotations: Annotations, options: ModelOptions
 ) -> _Reading:
-    model, stated = detector.model, _stated_recipe(detector.model, options)
+    model, stated = detector.model, stated_recipe(detector.model, options.preprocess)
     outputs = trial_outputs(model, detector.session, detector.recipe)
     names = _given_names(options) or declared_names(model)
     layouts = find_layouts(model, outputs, detector.size)
