@@ -13,7 +13,7 @@ from ifef.audit.gate.policy import DEFAULT_POLICY, Policy
 from ifef.audit.gate.verdict import judge
 from ifef.audit.heads.labels import label_rates
 from ifef.audit.heads.result import HeadResult
-from ifef.audit.heads.sharing import named_remarks, policies
+from ifef.audit.heads.sharing import named, named_remarks, policies
 from ifef.audit.report import Report, build_report
 from ifef.core.evidence.evidence import Evidence, Tables
 from ifef.core.evidence.heads import Head, file_prefix
@@ -50,12 +50,18 @@ def build_joint_report(
     decision, lead = combine(decisions), _leading(decisions, tables)
     first = reports[lead]
     first = replace(first, head=first.head and replace(first.head, page="report.html"))
+    brief, steps = first.brief, first.next_steps
+    if sum(each.verdict != "pass" for each in decisions.values()) > 1:
+        # The step settles or mends one of them, and the others still stand in the way.
+        brief = replace(brief, next_step=f"For {lead}: {brief.next_step}")
+        steps = (named(steps[0], f"For {lead}"), *steps[1:])
     most = MOST_EXAMPLES // len(tables)
     return replace(
         first,
         verdict=decision.verdict,
         decision=decision,
-        brief=replace(first.brief, action=ACTIONS[decision.verdict], reason=decision.reason),
+        next_steps=steps,
+        brief=replace(brief, action=ACTIONS[decision.verdict], reason=decision.reason),
         warnings=named_remarks({name: each.warnings for name, each in reports.items()}),
         notes=named_remarks({name: each.notes for name, each in reports.items()}),
         heads=tuple(

@@ -76,9 +76,13 @@ def named_remarks(remarks: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
     for name, own in remarks.items():
         for remark in dict.fromkeys(own):
             tables.setdefault(remark, []).append(name)
+    return tuple(
+        remark if len(names) == len(remarks) else named(remark, listing(names, most=4))
+        for remark, names in tables.items()
+    )
 
-    def named(remark: str, names: list[str]) -> str:
-        lead, detail = (remark.lead, remark.detail) if isinstance(remark, Remark) else (remark, "")
-        return Remark(f"{listing(names, most=4)}: {lead}", detail)
 
-    return tuple(x if len(of) == len(remarks) else named(x, of) for x, of in tables.items())
+def named(remark: str, name: str) -> Remark:
+    """Return a remark after the name of what it is about."""
+    lead, detail = (remark.lead, remark.detail) if isinstance(remark, Remark) else (remark, "")
+    return Remark(f"{name}: {lead}", detail)

@@ -7,7 +7,7 @@ from ifef.audit.report import Report
 from ifef.core.formatting import count, fraction, percent
 from ifef.report.markdown import parts as markdown
 from ifef.report.sections import Section
-from ifef.report.wording.audit import head_noun
+from ifef.report.wording.audit import audit_advice, head_noun
 
 if TYPE_CHECKING:
     from ifef.report.terminal.parts import Block
@@ -17,10 +17,13 @@ _WORST_FIRST = ("fail", "inconclusive", "pass")
 
 
 def _weakest(report: Report) -> str:
-    found = report.brief.affected
+    found = audit_advice(report).disparity
     if found is None:
         return "none proven"
-    return ", ".join(filter(None, (found.class_, group_name(found.group) if found.group else "")))
+    kind = found.class_
+    if kind and head_noun(report) == "label":
+        kind = "misses" if kind == report.classes[1] else "false alarms"
+    return ", ".join(filter(None, (kind, group_name(found.group) if found.group else "")))
 
 
 def _right(report: Report) -> str:
