@@ -201,8 +201,14 @@ def _choose(passing: Sequence[Variant]) -> tuple[Variant, str]:
         tied = _as_fast(tied, lambda each: each.resident_throughput)
         if len(tied) == 1:
             return tied[0], f"{opening} {tied[0].name} is the fastest with its input on the GPU."
-    best = min(tied, key=lambda each: (each.non_finite, each.drift.mean or 0.0, each.size_bytes))
+    best = min(tied, key=_distance)
     return best, f"{opening} {best.name} is the closest to the reference."
+
+
+def _distance(variant: Variant) -> tuple[float, ...]:
+    """Order builds by how far they are from the reference. A detector has no drift."""
+    disagreement = 1 - (variant.agreement.value or 0.0)
+    return variant.non_finite, variant.drift.mean or 0.0, disagreement, variant.size_bytes
 
 
 def _as_fast(builds: Sequence[_B], speed: Callable[[_B], Estimate]) -> list[_B]:
