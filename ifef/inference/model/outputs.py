@@ -20,8 +20,8 @@ _SLICE = re.compile(r"(.*?) *\[ *(-?[0-9]{1,9})? *(?:(:) *(-?[0-9]{1,9})? *)?\]"
 _SCORE_WORDS = ("prob", "softmax", "logit", "score", "pred", "loss")
 _OTHER_WORDS = ("aux", "feat", "embed", "hidden", "pool")
 _ONLY_CLASSIFIERS = (
-    "ifef audits classifiers, which give one score a class for the whole image. To audit another "
-    "kind of model, write one label and one prediction a row and use --predictions."
+    "This takes a classifier. ifef audit, deploy and bench take detectors too. For another kind "
+    "of model, write one label and one prediction a row and use --predictions."
 )
 
 

@@ -1,4 +1,5 @@
 import json
+import pickle
 import shlex
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import pytest
 
 import ifef
 from ifef.core.evidence.options import RunOptions
+from ifef.inference.batching import noise_image
 from ifef.inference.classifier import open_classifier
 from ifef.inference.model.file import load_model
 from ifef.inference.scoring import preparing
@@ -198,12 +200,15 @@ def test_a_baseline_pairs_each_head_with_its_own(birds, audited, tmp_path):
         ifef.audit_model(worse, birds.data, heads=HEADS, **options)
 
 
-def test_a_node_of_a_cluster_and_another_build_score_the_same_heads(birds):
-    model = load_model(birds.model)
-    runner = open_classifier(model, heads=["fc[3:5]", "fc[5:9]"])
+@pytest.mark.parametrize("reading", [{"heads": ["fc[3:5]", "fc[5:9]"]}, {"multi_label": True}])
+def test_a_node_of_a_cluster_and_another_build_score_the_same(birds, reading):
+    model, views = load_model(birds.model), [noise_image((12, 12))]
+    runner = open_classifier(model, **reading)
+    sent = pickle.loads(pickle.dumps(runner.opener()))
 
-    for other in (runner.opener()(model, RunOptions()), runner.with_model(birds.model)):
-        assert (other.key, other.widths) == (runner.key, {"probabilities": 2, "head 1": 4})
+    for other in (sent(model, RunOptions()), runner.with_model(birds.model)):
+        assert other.key == runner.key
+        np.testing.assert_equal(other.outputs(views), runner.outputs(views))
 
 
 @pytest.mark.parametrize(
