@@ -87,13 +87,13 @@ class Export:
         rows = self.op("Transpose", self.op("Reshape", alone, [0, 0, -1]), perm=[0, 2, 1])
         return self.op("Clip", rows, np.float32(1e-6), np.float32(0.9999))
 
-    def save(self, path, properties=None, **outputs):
+    def save(self, path, properties=None, *, batch=1, **outputs):
         graph = self.model.graph
         del graph.output[:]
         for name, source in outputs.items():
             graph.node.append(helper.make_node("Identity", [source], [name], name))
             graph.output.append(onnx.ValueInfoProto(name=name))
-        graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
+        graph.input[0].type.tensor_type.shape.dim[0].dim_value = batch
         helper.set_model_props(self.model, properties or {})
         onnx.save(onnx.shape_inference.infer_shapes(self.model), path)
         return path

@@ -174,3 +174,10 @@ def test_bench_times_a_detector(tmp_path):
     result = ifef.benchmark_model(DEMO_DETECTOR, batch_sizes=[2], threads=[1], seconds=0.02)
 
     assert result.setups[0].pipeline.throughput.value < result.setups[0].model.throughput.value
+
+
+def test_every_notion_can_be_asked_for_and_those_that_need_features_say_why_not(rooms):
+    notions = ifef.audit_model(DEMO_DETECTOR, rooms, notions="all", **QUICK).notions
+
+    assert all(each.reason for each in notions.values() if each.estimate.value is None)
+    assert any("detector" in (each.reason or "") for each in notions.values())

@@ -67,6 +67,15 @@ def test_detr_logits_get_the_activation_that_fits(form, trait, rooms, expected, 
     assert np.mean(evidence.predictions.correct == expected.predictions.correct) > 0.95
 
 
+def test_a_fixed_batch_gives_the_same_objects(rooms, expected, tmp_path):
+    export = Export()
+    model = export.save(tmp_path / "model.onnx", batch=3, **forms.v5(export))
+
+    evidence = evidence_of(model, rooms, preprocess="unit")
+
+    assert evidence.detections.fates.tolist() == expected.detections.fates.tolist()
+
+
 def test_the_recipe_is_found_for_a_network_that_takes_bgr_in_0_to_255(rooms, expected, tmp_path):
     export = Export()
     first = next(x for x in export.model.graph.initializer if x.name == "conv1.weight")

@@ -58,7 +58,7 @@ def pair_detectors(
     earlier, later = old.counted, new.counted
     earlier = replace(earlier, photos=moved[earlier.photos], classes=renumbered[earlier.classes])
     same_objects = _equal(earlier, later)
-    found = np.arange(len(later))
+    found: Ints = np.arange(len(later))
     if not same_objects:
         # Of equal boxes the last is taken first, so reversing keeps twins in their order.
         as_boxes = Detected(later.photos, later.classes, later.corners, np.ones(len(later)))

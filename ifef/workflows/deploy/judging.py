@@ -86,9 +86,7 @@ def picture_flips(
     worst, own = max(pairs, key=lambda pair: pair[0].comparison.overall.broken)
     evidence = own[worst.comparison.head or ""]
     # Heads may leave out different images, so a row means one photo only within a head.
-    alike = all(
-        np.array_equal(x.predictions.files, evidence.predictions.files) for x in own.values()
-    )
+    alike = len({tuple(np.asarray(each.predictions.files)) for each in own.values()}) == 1
     heads = {variant.comparison.head for variant in variants if variant.comparison.flips}
     rows = in_turns([x.comparison for x in variants]) if alike or len(heads) < 2 else []
     if evidence.detections is not None:

@@ -53,7 +53,9 @@ def open_on_photos(request: Request, model: Model | None) -> DetectorOnPhotos:
     detector = None if model is None else _open_model(model, options)
     request.takes("min_score", "iou", kind="a detector")
     unused: dict[str, object] = {"--feature-tensor": options.feature_tensor}
-    unused |= {"--embeddings": options.embeddings or None, "--output": options.output}
+    # Notions that need embeddings say themselves that they do not apply.
+    asked = options.embeddings and not (request.criteria and request.criteria.needs_embeddings)
+    unused |= {"--embeddings": asked or None, "--output": options.output}
     if model is None:
         unused |= {"--preprocess": options.preprocess, "--ray": options.run.ray}
     refuse_flags(unused, because=f"to {request.model}, which is read as a detector")

@@ -55,14 +55,14 @@ def draw_pictures(dataset: Dataset, evidence: Evidence, keys: Sequence[int]) -> 
         rows = np.flatnonzero(objects.photos == photo).tolist()
         colours = {row: _BLUE if detections.fates[row] == FOUND else _ORANGE for row in rows}
         for row, colour in colours.items():
-            _outline(canvas, objects.corners[row], colour, 1 if colour == _BLUE else 2)
+            _outline(canvas, objects.corners[row], colour, 2 if colour == _BLUE else 3)
         for corners in alarms.corners[alarms.photos == photo]:
             _outline(canvas, corners, _YELLOW, 2, dashed=True)
         pictures = {}
         for key in by_photo[photo]:
             marked = canvas.copy()
             if key >= 0:
-                _outline(marked, objects.corners[key], (255, 255, 255), 6)
+                _outline(marked, objects.corners[key], (255, 255, 255), 7)
                 _outline(marked, objects.corners[key], colours[key], 3)
             pictures[key] = Picture(encode_jpeg(marked, TOTAL_BYTES // len(keys)))
         return pictures
