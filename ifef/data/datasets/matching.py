@@ -61,7 +61,8 @@ def split_in(name: str) -> str | None:
 def splits_in(files: Sequence[str]) -> list[str | None]:
     """Return each file's split: by its folders, or else by a word that starts every name."""
     folders = [file.rpartition("/")[0] for file in files]
-    split_of = {folder: split_in(f"{folder}/_") for folder in set(folders)}
+    # The outermost decides, since a class may be called train.
+    split_of = {x: next(filter(None, map(split_named, x.split("/"))), None) for x in set(folders)}
     if any(split_of.values()):
         return [split_of[folder] for folder in folders]
     words = (_FIRST_WORD.match(file.rpartition("/")[2]) for file in files)

@@ -53,6 +53,16 @@ HELD_OUT = {
         {"y.csv": LABELS, "metadata.csv": "file,split / a,0 / b,2 / c,0 / d,2"},
         "",
     ),
+    "a table in a folder of its own": (
+        PETS,
+        {"annotations/all.csv": "id,p_id,split / a,1,train / b,1,test / c,2,train / d,2,test"},
+        "",
+    ),
+    "splits far above the images": (
+        "data/train/x/y/a.jpg data/test/x/y/b.jpg data/train/x/y/c.jpg data/test/train/d.jpg",
+        {"all.csv": LABELS},
+        "",
+    ),
     "sets": (
         "training_set/cat/a.jpg training_set/dog/c.jpg test_set/cat/b.jpg test_set/dog/d.jpg",
         {},
@@ -92,6 +102,7 @@ def test_the_held_out_images_are_taken(tmp_path, shape):
         (PETS, {"train.txt": "cat/a.jpg / dog/c.jpg"}),
         (PETS, {"train_test_split.txt": "1 0 / 2 1 / 3 0 / 4 1"}),
         (FLAT, {"metadata.csv": LABELS, "train.csv": "id / a / c"}),
+        (PETS, {"some.csv": "id,split / a,train / b,test / c,train"}),
         ("cat/train/a.jpg cat/test/b.jpg dog/c.jpg dog/d.jpg", {}),
     ],
 )

@@ -62,7 +62,7 @@ def table_files(location: str, root: str, found: Listing, *, top_only: bool) -> 
             continue  # VOC's lists say which objects a photo has.
         if is_metadata(path):
             metadata.append(path)
-        elif top_only and (loose or "/" in path.removeprefix("../")) and not telling:
+        elif top_only and (loose or _is_among_images(path)) and not telling:
             continue
         # One image's annotation is no table, and COCO's is too large to try.
         elif not _PROSE.fullmatch(name) and not (
@@ -81,6 +81,11 @@ def _beside(root: str) -> list[str]:
         for folder in filter(_TABLE_FOLDER.match, above.folders):
             files += (f"{folder}/{x}" for x in list_folder(join(root, folder), deep=False).files)
     return files
+
+
+def _is_among_images(path: str) -> bool:
+    folder, slash, _ = path.removeprefix("../").partition("/")
+    return bool(slash) and not _TABLE_FOLDER.match(folder)
 
 
 def _stem(path: str) -> str:

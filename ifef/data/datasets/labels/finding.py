@@ -3,6 +3,8 @@
 import posixpath
 import re
 
+import numpy as np
+
 from ifef.core.errors import InputError
 from ifef.core.evidence.data_spec import DataSpec
 from ifef.core.formatting import counted, listing
@@ -20,10 +22,12 @@ from ifef.data.datasets.labels.table import LabelTable, read_label_table
 from ifef.data.datasets.layout import split_named
 from ifef.data.datasets.locations import absolute, folder_name
 from ifef.data.datasets.matching import FileIndex, split_in
+from ifef.data.datasets.rows import prediction_doubts, split_columns
 from ifef.data.datasets.scan import FolderScan, NoLabelsError
 from ifef.data.names import normalise_name
 
-_PREDICTION = re.compile(r"(y_)?pred(iction|icted)?(_label|_class)?|probabilities|(p|prob)_.+")
+_PREDICTION = re.compile(r"(y_)?pred(iction|icted)?(_label|_class)?|probabilities")
+_PROBABILITY = re.compile(r"(p|prob)_.+")
 _NO_LABELS = re.compile(r"submission|identity|bbox|landmark", re.IGNORECASE)
 """Published tables that name every image, and whose second column is no class."""
 _NEARLY_ALL = 0.9
@@ -53,6 +57,7 @@ class _Search:
         self.scan, self.index, self.spec, self.unused = scan, index, spec, dict(files)
         self.readings: dict[str, LabelTable] = {}
         self.failures: dict[str, InputError] = {}
+        self.with_splits: set[str] = set()
         self.metadata: LabelTable | None = None
         # --file-column is about the table of --labels, where there is one.
         self.own_spec = DataSpec() if spec.labels else spec
@@ -123,11 +128,15 @@ class _Search:
             return
         remedy = "To read one, pass it to --labels."
         scan.hints.append(f"{self._told(others)} {remedy}")
-        lists = [x for x in others if x in self.readings and listed_split(x)]
+        lists = [
+            x for x in others if (x in self.readings and listed_split(x)) or x in self.with_splits
+        ]
         settled = scan.own_split or self.spec.labels or (chosen and chosen.table.find("split"))
         if lists and scan.wanted and not settled:
             lead = f"By {listing(lists, most=4)}, some of these images may be training images."
-            scan.doubts.append(Remark(lead, "Give --labels a table of the held-out images."))
+            scan.doubts.append(
+                Remark(lead, "Give --labels that table, or one of the held-out images.")
+            )
         elif likely := list(filter(self._may_matter, others)):
             scan.warnings.append(Remark(self._told(likely), remedy))
 
@@ -180,7 +189,11 @@ class _Search:
         if is_metadata(path):
             return reading
         table, images = reading.table, len(scan.images)
-        if any(_PREDICTION.fullmatch(normalise_name(name)) for name in table.names):
+        if prediction_doubts(split_columns(table), np.arange(len(table)), used=(), source=place):
+            self.with_splits.add(path)
+        headings = list(map(normalise_name, table.names))
+        shares = sum(map(bool, map(_PROBABILITY.fullmatch, headings)))
+        if shares > 1 or any(map(_PREDICTION.fullmatch, headings)):
             raise NoLabelsError("It holds predictions.")
         share = _NEARLY_ALL if scan.has_classes else 0.5
         if reading.named < share * (min(len(table), images) if split else images):
