@@ -50,4 +50,6 @@ def test_the_default_audit_against_one_without_explanations(
     assert json.loads(explained.stdout)["explanations"]["status"] == "complete"
     figure("audit of five/test without explanations", plain)
     figure("audit of five/test with explanations", explained)
-    figure("time with explanations over without", explained.seconds / plain.seconds, at_most=4)
+    figure(
+        "cost of explanations, in plain audits", explained.seconds / plain.seconds - 1, at_most=1.4
+    )

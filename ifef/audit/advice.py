@@ -129,7 +129,8 @@ def next_steps(
     weak = [finding for finding in findings if finding.kind != "explanation"]
     affected, place = _foremost(decision, findings, causes)
     mend = [_mend(evidence, affected, weak[0])] if weak else []
-    if place is not None and (lead := causes[place].lead) and lead.next_step:
+    lead = None if place is None else causes[place].lead
+    if lead and lead.next_step:
         mend = [Step(Remark(lead.next_step), lead.command)]
     if decision.verdict == "pass":
         keep = "Keep this audit, and give it to later ones as --baseline to catch a drop."
@@ -143,7 +144,9 @@ def next_steps(
     if decision.verdict == "fail":
         return mend or [Step(Remark("See the rule that failed, and the groups that it names."))]
     settle = [Step(each) for each in _settle(evidence, counts, judgement)]
-    return [*settle, *mend]
+    # A weakness that holds the gate is real already, and more images would only size it.
+    known = lead and decision.affected and not decision.affected.cut
+    return [*mend, *settle] if known else [*settle, *mend]
 
 
 def _settle(evidence: Evidence, counts: CellCounts, judgement: Judgement) -> list[Remark]:
@@ -160,9 +163,10 @@ def _settle(evidence: Evidence, counts: CellCounts, judgement: Judgement) -> lis
         names = [f"{cell_name(each.class_, each.group)} +{each.more_images:,}" for each in shown]
         names[-1] = "and so on up to " * (len(shown) < len(cells)) + names[-1]
         roughly = int(float(f"{judgement.more_images.sum():.2g}"))
+        noun = "image" if evidence.detections is None else "object"
         steps.append(
             Remark(
-                f"About {counted(roughly, 'more labelled image')} would probably settle it.",
+                f"About {counted(roughly, f'more labelled {noun}')} would probably settle it.",
                 f"In {counted(len(cells), 'cell')}, the cheapest first: {', '.join(names)}.",
             )
         )

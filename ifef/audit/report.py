@@ -204,7 +204,9 @@ def build_report(
     weaknesses = find_weaknesses(counts, alpha=alpha)
     weaknesses += _gate_finding(judgement.decision, known=weaknesses)
     findings = ranked([*weaknesses, *slice_findings(slices, known=weaknesses)])
-    findings += explanation_findings(explanations)
+    findings += explanation_findings(
+        explanations, noun="object" if evidence.detections else "photo"
+    )
     causes = diagnose(evidence, counts, findings, slices, explanations)
     steps = next_steps(evidence, counts, judgement, findings, causes)
     opening = brief(judgement.decision, findings, causes, steps[0])

@@ -12,7 +12,7 @@ from ifef.core import formatting
 from ifef.core.arrays import Bools
 from ifef.core.estimates import Estimate
 from ifef.core.evidence.measurements import EditPart
-from ifef.core.formatting import counted
+from ifef.core.formatting import counted, listing
 from ifef.stats.design_effect import cluster_codes
 
 _LEAST_EDITED = 10
@@ -24,7 +24,9 @@ def weigh_condition(case: Case, explanations: Explanations) -> Cause:
         return not_weighed("condition", "This finding names no condition.")
     dark, cluttered = any(map(_is_dark, case.terms)), any(map(_is_cluttered, case.terms))
     if not dark and not cluttered:
-        return not_weighed("condition", f"No edit makes {case.noun}s where {case.where}.")
+        return not_weighed(
+            "condition", f"No edit of the photos is matched to {listing(case.columns)}."
+        )
     if explanations.status == "not_run":
         why = "This takes edited photos: audit the model itself, without --no-explain."
         return not_weighed("condition", why)
@@ -62,7 +64,7 @@ def _darkness(case: Case, explanations: Explanations) -> Cause:
         status = "undecided"  # The edit matches low light as a whole, and these may be darker.
     of = "" if case.class_ is None else f" of {case.table.classes[case.class_]}"
     text = (
-        f"Making {counted(n, 'bright photo')}{of} as dark as the dark ones cost "
+        f"Making {counted(n, f'bright {case.noun}')}{of} as dark as the dark ones cost "
         f"{formatting.gap(cost)}{_accounts('darkness', share, status)}."
     )
     return Cause(name="condition", status=status, text=text, share=share)

@@ -55,6 +55,8 @@ def weigh_training(case: Case) -> tuple[Cause, Cause]:
 def _seen(case: Case) -> _Seen | str:
     """Return the training rows, or a sentence on why they cannot be counted."""
     training = case.evidence.training
+    if case.evidence.detections is not None:
+        return "A detector's training set is not read."
     if training is None:
         return "Give the audit --train or --train-labels to weigh this."
     if absent := [x for x in case.columns if x not in (*training.attributes, *training.scores)]:

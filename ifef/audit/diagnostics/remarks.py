@@ -26,8 +26,9 @@ def cluster_notes(evidence: Evidence, counts: CellCounts) -> list[str]:
     if counts.clustering.clusters is None:
         return []
     worth = len(evidence.predictions) / counts.clustering.overall()
+    noun = "rows" if evidence.detections is None else "objects"
     return [
-        f"Rows with the same {evidence.cluster} are related (correlation "
-        f"{counts.clustering.correlation:.2f}), so the {len(evidence.predictions):,} rows count "
+        f"{noun.capitalize()} with the same {evidence.cluster} are related (correlation "
+        f"{counts.clustering.correlation:.2f}), so the {len(evidence.predictions):,} {noun} count "
         f"as about {worth:,.0f} independent ones, and intervals are wider."
     ]

@@ -33,9 +33,9 @@ _Claim = tuple[str, Finding]
 """A topic, and a test with its uncorrected p-value. One that points the wrong way has no text."""
 
 
-def explanation_findings(explanations: Explanations) -> list[Finding]:
+def explanation_findings(explanations: Explanations, *, noun: str = "photo") -> list[Finding]:
     """Return at most one finding a topic: the pooled one if it holds, else the surest class's."""
-    claims = [claim for claim in _claims(explanations) if claim[1].p_value is not None]
+    claims = [claim for claim in _claims(explanations, noun) if claim[1].p_value is not None]
     corrected = holm([finding.p_value or 0.0 for _, finding in claims]).tolist()
     held: dict[str, list[Finding]] = {}
     for (topic, finding), p_value in zip(claims, corrected, strict=True):
@@ -54,6 +54,21 @@ def explanation_findings(explanations: Explanations) -> list[Finding]:
     ]
 
 
+def has_leads(explanations: Explanations) -> bool:
+    """Whether the rest of a sample could give a finding on saliency or on SHAP values.
+
+    Of the tests that end at a z of 3, over 99% point the right way after two fifths of the sample.
+    """
+    saliency, shap = explanations.saliency, explanations.shap
+    excesses = [shap.rarest_excess] if shap and shap.rarest else []
+    if saliency and knows_backgrounds(explanations):
+        excesses += [each.background_excess for each in (saliency.overall, *saliency.by_class)]
+    return bool(explanations.problems) or any(
+        each.high is None or ((each.value or 0) > 0 and each.high >= _LEAST_EXCESS)
+        for each in excesses
+    )
+
+
 def knows_backgrounds(explanations: Explanations) -> bool:
     """Whether enough of the sample has a box or a mask to tell object from background."""
     saliency = explanations.saliency
@@ -62,22 +77,22 @@ def knows_backgrounds(explanations: Explanations) -> bool:
     )
 
 
-def _claims(explanations: Explanations) -> Iterator[_Claim]:
+def _claims(explanations: Explanations, noun: str) -> Iterator[_Claim]:
     saliency, trusted = explanations.saliency, knows_backgrounds(explanations)
     if explanations.darkness:
-        yield from _darkness(explanations.darkness)
+        yield from _darkness(explanations.darkness, noun)
     for counterfactual in explanations.counterfactuals:
         if trusted or "background" not in counterfactual.edit:
-            yield from _edit(counterfactual)
+            yield from _edit(counterfactual, noun)
     if saliency and trusted:
         yield from _attention(saliency)
     if explanations.shap:
         yield from _environment(explanations.shap)
 
 
-def _darkness(darkness: Darkness) -> Iterator[_Claim]:
+def _darkness(darkness: Darkness, noun: str) -> Iterator[_Claim]:
     cost, share = darkness.cost, darkness.explained
-    trial = f"{counted(darkness.n, 'bright photo')} to match the dark ones"
+    trial = f"{counted(darkness.n, f'bright {noun}')} to match the dark ones"
     gap = f"the low-light gap of {points(darkness.gap.value)} points"
     claim = Finding(kind=_KIND, text="", group={"lighting": "low"}, n=darkness.n, effect=cost)
     hurts = partly = ""
@@ -103,19 +118,19 @@ def _apportion(share: Estimate, gap: str) -> str:
     return f"So darkness alone accounts for about {extent} of {gap}."
 
 
-def _edit(counterfactual: Counterfactual) -> Iterator[_Claim]:
+def _edit(counterfactual: Counterfactual, noun: str) -> Iterator[_Claim]:
     edit = counterfactual.edit
     topic = "background" if "background" in edit else edit
     for point in counterfactual.overall.points[1:]:
-        yield topic, _dose(edit, counterfactual.overall, point)
+        yield topic, _dose(edit, counterfactual.overall, point, noun)
     for curve in counterfactual.by_class:
-        yield topic, _dose(edit, curve, curve.points[-1])
+        yield topic, _dose(edit, curve, curve.points[-1], noun)
 
 
-def _dose(edit: str, curve: DoseCurve, point: DosePoint) -> Finding:
+def _dose(edit: str, curve: DoseCurve, point: DosePoint, noun: str) -> Finding:
     change = point.change
     loss = Estimate(*(None if x is None else -x for x in (change.value, change.high, change.low)))
-    kind = {"darken": "bright photo", "brighten": "dark photo"}.get(edit, "photo")
+    kind = {"darken": "bright ", "brighten": "dark "}.get(edit, "") + noun
     photos = counted(curve.n, kind) + ("" if curve.class_ is None else f" of {curve.class_}")
     text = ""
     if edit == "brighten":

@@ -11,10 +11,11 @@ from ifef.inference.graphs.graph import Graph
 
 def predict_views(classifier: Classifier, views: Pixels) -> Floats:
     """Return (n, K) probabilities for results of ``Classifier.resize``, on this thread."""
-    if len(views) % 2:
-        # These calls are short, so filling up the last pair would cost more than pairs save.
-        classifier = replace(classifier, batches=None)
-    return classifier.merge(classifier.score(views)[:, : classifier.output.count])
+    # These calls are short, so filling up the last pair would cost more than pairs save.
+    paired = len(views) - len(views) % 2
+    parts = ((classifier, views[:paired]), (replace(classifier, batches=None), views[paired:]))
+    scores = np.concatenate([each.score(part) for each, part in parts if len(part)])
+    return classifier.merge(scores[:, : classifier.output.count])
 
 
 def logit_order(graph: Graph, output: str) -> Ints | None:

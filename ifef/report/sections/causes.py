@@ -33,14 +33,14 @@ def _terminal(report: Report) -> Block:
             rows.append(("Also:" if cause is not first.lead else "Likely:", cause.text))
         elif cause.weighed and cause.name in ("condition", "attribute"):
             rows.append(("Open:", cause.text))
-        else:
+        elif cause.weighed:
             open_.append(cause)
-    untrained = report.run.train is None and report.run.train_labels is None
-    hint = " (--train weighs the training set)" if untrained and report.run.data else ""
-    rows.append(("Open:", _names(open_) + hint if open_ else ""))
+    rows.append(("Open:", _names(open_)))
     rows.append(("Not:", _names([x for x in first.causes if x.status == "ruled out"])))
+    if not (report.run.train or report.run.train_labels or report.detection):
+        rows.append(("Tip:", "--train or --train-labels also weighs the training set."))
     shown = ((text(label, "dim"), words) for label, words in rows if words)
-    return [heading("Causes", first.about), labelled(shown)]
+    return [heading("Causes", first.about), labelled(shown)] if any(x for _, x in rows) else []
 
 
 def _markdown(report: Report) -> str:

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from ifef.audit.explanations.environment import ENVIRONMENT
-from ifef.core.arrays import Floats
+from ifef.core.arrays import Floats, Ints
 from ifef.core.evidence.measurements import ShapMethod, ShapPart
 from ifef.core.formatting import counted, escape_controls
 from ifef.core.progress import track
@@ -41,9 +41,11 @@ class Attributor:
     whole: dict[int, Floats] = field(default_factory=dict)
     """Features before pooling, for the first images, where the head may not be linear."""
 
-    def stage(self) -> Stage:
+    def stage(self, rows: Ints) -> Stage:
         order = {row: place for place, row in enumerate(self.mapper.plan.scored.tolist())}
-        return Stage("SHAP", order, lambda images: self._features(images, order))
+        return Stage(
+            "SHAP", order.keys() & rows.tolist(), lambda images: self._features(images, order)
+        )
 
     def _features(self, images: Sequence[MaskedImage], order: dict[int, int]) -> None:
         explainer, rows = self.mapper.explainer, np.array([each.row for each in images])
@@ -69,6 +71,11 @@ class Attributor:
     def _is_linear(self, features: Floats) -> bool:
         # A map that is flattened into the last layer has more weights than channels.
         return self.head.weights is not None and len(self.head.weights) == features.shape[1]
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the values take no sampling, so that ``finish`` costs next to nothing."""
+        return not self.whole
 
     def finish(self, per_cell: int) -> tuple[ShapPart | None, ShapMethod, list[str]]:
         """Return the part to store (None if SHAP is out of reach), the method, and notes."""

@@ -1,9 +1,10 @@
 """The stages that edit photos and ask the model again.
 
 Each answer costs a run of the model, so an edit starts with its strongest dose on half its images.
-It goes on to the rest if that shows any sign of an effect, and to milder doses if one is clear.
+It goes on, a quarter at a time, while an effect may still be proven, and to milder doses if one is.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -28,8 +29,12 @@ DOSES = {
 }
 _DONORS = 48
 _LEAST_FIRST = 40
-_SIGN_OVERALL, _SIGN_IN_A_CLASS, _CLEAR = 0.5, 1.7, 1.96
-"""McNemar's z. A finding needs about 3, and 99% of those that reach it show 0.5 half-way."""
+LOOKS = ((0.75, 0.5, 1.7), (1.0, 1.4, 2.0))
+"""The share of its images that an edit goes on to, and the z that this takes overall or in a class.
+
+A finding needs a McNemar's z of about 3, and 99% of those that reach it show 0.5 half-way.
+"""
+_CLEAR = 1.96
 _LEAST_BACKGROUND = 0.1
 """A photo with less background than this has none to edit, or to lend."""
 
@@ -50,12 +55,12 @@ class Edit:
         count = len(self.rows) if self.name == "matched" else (len(self.rows) + 1) // 2
         return self._stage(self.rows[: max(count, _LEAST_FIRST)].tolist(), DOSES[self.name][-1:])
 
-    def rest(self) -> Stage:
+    def more(self, share: float, least_overall: float, least_in_a_class: float) -> Stage:
         done = self.said[DOSES[self.name][-1]]
         overall, in_a_class = self._evidence()
-        promising = overall >= _SIGN_OVERALL or in_a_class >= _SIGN_IN_A_CLASS
-        rows = [row for row in self.rows.tolist() if promising and row not in done]
-        return self._stage(rows, DOSES[self.name][-1:])
+        promising = overall >= least_overall or in_a_class >= least_in_a_class
+        wanted = self.rows[: math.ceil(share * len(self.rows))].tolist() if promising else []
+        return self._stage((row for row in wanted if row not in done), DOSES[self.name][-1:])
 
     def milder(self) -> Stage:
         *milder, strongest = DOSES[self.name]
@@ -70,6 +75,10 @@ class Edit:
         lost *= -1 if self.name == "brighten" else 1
         net, flips = (np.bincount(table.y_true[rows], part) for part in (lost, lost**2))
         by_class = net / np.sqrt(np.maximum(flips, 1))
+        if self.name == "blur_background" and (clutter := table.attributes.get("background")):
+            # Blur may also help, where clutter is the trouble.
+            won = -lost[clutter.has("complex")[rows]]
+            by_class = np.append(by_class, won.sum() / np.sqrt(max(np.sum(won**2), 1)))
         return net.sum() / np.sqrt(max(flips.sum(), 1)), by_class.max(initial=0)
 
     def _stage(self, rows: Iterable[int], doses: Sequence[float]) -> Stage:

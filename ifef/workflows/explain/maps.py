@@ -20,10 +20,10 @@ MAP_SIDE = 28
 _BAND = 0.02
 """How far the transition reaches to each side of the outline, as a share of the side."""
 _DARKENED_TO = 0.25
-_DARKENED_ONE_IN = 4
+_DARKENED_ONE_IN = 8
 _OCCLUDED_ONE_IN = 6
 """Occlusion runs the model 50 times an image, so it gets this part of the sample."""
-_LEAST_IMAGES = 40
+_LEAST_IMAGES, _LEAST_DARKENED = 40, 20
 
 
 @dataclass(eq=False)
@@ -42,12 +42,14 @@ class Mapper:
     disputed: list[int] = field(default_factory=list)
     """Rows for which the float32 form predicts another class than the model."""
 
-    def stages(self) -> list[Stage]:
-        rows = self.plan.scored
+    def stages(self, rows: Ints) -> list[Stage]:
+        """Return the stages for some of the sample."""
+        mapped = self.plan.scored
         if self.explainer.gradients is None:
-            rows = rows[: max(_LEAST_IMAGES, len(rows) // _OCCLUDED_ONE_IN)]
-        bright = rows[np.isin(rows, self.plan.bright)]
-        copies = bright[: max(_LEAST_IMAGES, len(bright) // _DARKENED_ONE_IN)]
+            mapped = mapped[: max(_LEAST_IMAGES, len(mapped) // _OCCLUDED_ONE_IN)]
+        bright = mapped[np.isin(mapped, self.plan.bright)]
+        copies = bright[: max(_LEAST_DARKENED, len(bright) // _DARKENED_ONE_IN)]
+        copies, rows = np.intersect1d(copies, rows), np.intersect1d(mapped, rows)
         return [
             Stage("Saliency", set(rows.tolist()), self._saliency),
             Stage("Saliency in the dark", set(copies.tolist()), self._darkened),

@@ -1,11 +1,15 @@
-"""Measuring everything that explains an audit, in one pass over a sample of its images."""
+"""Measuring everything that explains an audit, on a sample of its images."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
 from ifef.audit.explanations.attention import REGION_SOURCES
+from ifef.audit.explanations.findings import has_leads
+from ifef.audit.explanations.summary import summarise
+from ifef.core.arrays import Ints
 from ifef.core.errors import InputError
 from ifef.core.evidence.evidence import Evidence
 from ifef.core.evidence.measurements import ExplanationLog, Measurements, Part
@@ -15,12 +19,15 @@ from ifef.core.remarks import Remark
 from ifef.core.storage.cache import cache_key, open_cache
 from ifef.core.storage.digests import source_digest
 from ifef.workflows.explain.attributions import Attributor, has_shap
-from ifef.workflows.explain.counterfactuals import Edit, plan_edits
+from ifef.workflows.explain.counterfactuals import LOOKS, Edit, plan_edits
 from ifef.workflows.explain.images import AuditImages, explainer_of
 from ifef.workflows.explain.maps import Mapper
 from ifef.workflows.explain.plan import Plan, make_plan
 from ifef.workflows.explain.stages import Failures, Stage, stacked
 from ifef.workflows.scoring import ModelOnDataset
+
+_LEAST_FIRST = 120
+"""The images that get a map before any are spared one."""
 
 
 def explain(
@@ -72,6 +79,19 @@ def _measure(
 ) -> dict[str, Part | None]:
     edits: list[Edit] = []
     mapper = attributor = None
+    first, later = np.split(plan.sample, [max(2 * len(plan.sample) // 5, _LEAST_FIRST)])
+
+    def mapping(rows: Ints) -> list[Stage]:
+        return [
+            *(mapper.stages(rows) if mapper else ()),
+            *([attributor.stage(rows)] if attributor else ()),
+        ]
+
+    def run(title: str, stages: list[Stage]) -> None:
+        rows = np.array(sorted({row for stage in stages for row in stage.rows}), dtype=np.int64)
+        with track(title, len(rows)) as advance:
+            failures.run(audited, rows, stages, advance)
+
     total = len(plan.sample) + len(plan.only_matched)
     with track("Explaining", total) as advance, ThreadPoolExecutor(1) as background:
         # Building the gradient graph takes one core, so the rows that do not need it go first.
@@ -79,7 +99,7 @@ def _measure(
         with failures.attempt("A counterfactual"):
             edits = plan_edits(audited, plan)
         stages: list[Stage] = [edit.first() for edit in edits]
-        failures.run(audited, plan.only_matched, stages, advance)
+        failures.run(audited, np.r_[plan.only_matched, later], stages, advance)
         with failures.attempt("Saliency"):
             explainer = opening.result()
             log.saliency_method, log.saliency_note = explainer.method, explainer.method_note
@@ -87,18 +107,24 @@ def _measure(
             if explainer.gradients is None:
                 log.notes.append(explainer.method_note)
             mapper = Mapper(explainer, plan, audited.evidence.predictions.y_pred)
-            stages += mapper.stages()
             with failures.attempt("SHAP"):
                 if explainer.head is None:
                     raise InputError(explainer.head_problem)
                 attributor = Attributor(audited, mapper, explainer.head)
-                stages.append(attributor.stage())
-        failures.run(audited, plan.sample, stages, advance)
-    for follow_up in (Edit.rest, Edit.milder):
-        stages = [follow_up(edit) for edit in edits]
-        rows = np.array(sorted({row for stage in stages for row in stage.rows}), dtype=np.int64)
-        with track("Editing more images", len(rows)) as advance:
-            failures.run(audited, rows, stages, advance)
+        failures.run(audited, first, [*stages, *mapping(first)], advance)
+    further = []
+    if mapper and len(later):
+        if _maps_may_prove_more(audited, mapper, attributor, log):
+            further = mapping(later)
+        else:
+            log.notes.append(
+                f"Saliency and SHAP values stop at {counted(len(first), 'image')}, since those "
+                "show no sign of a finding."
+            )
+    for look in LOOKS:
+        run("Explaining more images", [*(edit.more(*look) for edit in edits), *further])
+        further = []
+    run("Trying milder edits", [edit.milder() for edit in edits])
     parts: dict[str, Part | None] = {edit.name: edit.part() for edit in edits}
     if mapper:
         parts["saliency"] = stacked(mapper.saliency, plan.sample)
@@ -115,6 +141,17 @@ def _measure(
         count = counted(len(unread), "sampled image")
         failures.problems["unread"] = f"{count} could not be explained. {unread[min(unread)]}"
     return parts
+
+
+def _maps_may_prove_more(
+    audited: AuditImages, mapper: Mapper, attributor: Attributor | None, log: ExplanationLog
+) -> bool:
+    """Whether the first maps leave a finding in reach. A gradient costs three runs of the model."""
+    if mapper.explainer.gradients is None or (attributor and not attributor.is_exact):
+        return True
+    parts: dict[str, Part | None] = {"saliency": stacked(mapper.saliency, mapper.plan.sample)}
+    parts["shap"] = attributor.finish(log.per_cell)[0] if attributor else None
+    return has_leads(summarise(replace(audited.evidence, explanations=Measurements.of(log, parts))))
 
 
 def _notes(audited: AuditImages, plan: Plan, mapper: Mapper | None) -> Iterator[str]:
@@ -135,5 +172,5 @@ def _notes(audited: AuditImages, plan: Plan, mapper: Mapper | None) -> Iterator[
     if mapper.disputed:
         yield (
             "Saliency and SHAP come from the model without its rounding, which predicts another "
-            f"class for {len(mapper.disputed):,} of {counted(len(plan.scored), 'image')}."
+            f"class for {len(mapper.disputed):,} of {counted(len(sources), 'image')}."
         )

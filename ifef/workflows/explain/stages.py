@@ -14,7 +14,7 @@ from ifef.core.progress import Advance, log
 from ifef.data.images.decode import UnreadableImageError
 from ifef.workflows.explain.images import AuditImages, MaskedImage
 
-_LEAST_CHUNK = 4
+_LEAST_CHUNK = 8
 
 
 @dataclass(frozen=True, eq=False)

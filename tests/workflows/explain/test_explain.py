@@ -12,12 +12,12 @@ from PIL import Image
 
 from ifef.audit.explanations.summary import summarise
 from ifef.core.errors import InputError
-from ifef.core.evidence.measurements import EditPart, Measurements, SaliencyPart
+from ifef.core.evidence.measurements import EditPart, Measurements, SaliencyPart, ShapPart
 from ifef.data.images import edits
 from ifef.data.images.edits import brighten
 from ifef.data.scenes import CLASSES, write_scenes
 from ifef.inference.runtime.sessions import Session
-from ifef.workflows.explain import attributions, explain, maps, take_pictures
+from ifef.workflows.explain import attributions, explain, maps, measuring, take_pictures
 from tests.graphs import changed_in_the_dark
 from tests.inference.gradients.graphs import Builder
 from tests.workflows.explain.auditing import explained, opened
@@ -290,3 +290,18 @@ def test_measurements_survive_storage_and_refuse_damage_or_a_later_format(tmp_pa
         path.write_bytes(measured.to_bytes())
     with pytest.raises(InputError, match="Upgrade ifef"):
         Measurements.read(path)
+
+
+@pytest.mark.parametrize("leads", [False, True])
+def test_the_whole_sample_gets_maps_only_where_they_may_prove_something(
+    demo_model, few, monkeypatch, leads
+):
+    monkeypatch.setattr(measuring, "_LEAST_FIRST", 1)
+    monkeypatch.setattr(measuring, "has_leads", lambda explanations: leads)
+
+    measured = explain(*opened(demo_model, few))
+
+    mapped = measured.log.n if leads else 2 * measured.log.n // 5
+    assert len(measured.part("saliency", SaliencyPart).rows) == mapped
+    assert len(measured.part("shap", ShapPart).rows) == mapped
+    assert any("stop at" in note for note in measured.log.notes) != leads
