@@ -8,6 +8,7 @@ from ifef.audit.joint_report import table_to_explain
 from ifef.audit.report import Report
 from ifef.core.evidence.evidence import Tables
 from ifef.data.images.thumbnails import MOST_PICTURES
+from ifef.inference.classifier import Classifier
 from ifef.workflows.arguments import refuse_flags
 from ifef.workflows.audit.criteria import Criteria
 from ifef.workflows.provenance import with_provenance
@@ -27,11 +28,13 @@ def open_training(
         return lambda tables: tables
     from ifef.workflows.audit.training import TrainingSet
 
+    flags = {"--train": train, "--train-labels": labels}
+    if not isinstance(subject.runner, Classifier):
+        refuse_flags(flags, because="to a detector")
     dataset, columns = subject.dataset, {"": subject.dataset.spec.label_column}
     if isinstance(subject, SeveralHeads):
         columns = {name: each.head.column for name, each in subject.heads.items()}
     if isinstance(subject, SeveralLabels) and any(name != columns[name] for name in columns):
-        flags = {"--train": train, "--train-labels": labels}
         refuse_flags(flags, because="to lists of labels, only to a column for each label")
     spec = replace(dataset.spec, label_column=next(iter(columns.values())))
     training = TrainingSet.open(train, labels, spec)
