@@ -22,7 +22,9 @@ def main() -> None:
         with opened(browser, Path(folder, "ifef-demo", "report.html"), viewport=viewport) as page:
             key = page.locator("#cells .key").first.bounding_box()
             clip = {"x": 0, "y": 0, "width": WIDTH, "height": key["y"] + key["height"] + 16}
-            shot = page.screenshot(full_page=True, clip=clip)
+            shot = page.screenshot(
+                full_page=True, clip=clip, style="html { scrollbar-gutter: auto !important; }"
+            )
     # A palette makes the file a third of the size.
     image = Image.open(io.BytesIO(shot)).convert("RGB")
     image.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2).save(TARGET, optimize=True)
