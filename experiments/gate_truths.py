@@ -127,6 +127,7 @@ WITHIN = {
     "dark 5 points worse, 3,000 photos": (five(3_000, 0.85, DARK, 0.8), 0.85),
     "even, 40 groups, 10,000 rows": (forty(10_000, 0.85), 0.9),
     "even, 100 classes, 5,000 photos": (equal((100, 2, 2), 5_000, 0.85), 0.9),
+    "even, 1,000 classes, 10,000 photos": (equal((1_000, 2), 10_000, 0.85), 0.9),
     "even, six attributes, 10,000 rows": (equal((2,) * 7, 10_000, 0.85), 0.9),
     "even by age, 5,000 rows": (ages(0), 0.9),
     "even, six sites, 6,000 rows": (equal((5, 6), 6_000, 0.85), 0.9),
@@ -166,6 +167,10 @@ BEYOND = {
     "ages 40 to 44 are 25 points worse, 5,000": (ages(0.25, 40, 44), 0.1),
     "one class 20 points worse at three sites of six, 6,000": (
         equal((5, 6), 6_000, 0.92, np.s_[0, :3], 0.72),
+        0.1,
+    ),
+    "100 of 1,000 classes 50 points worse in one level, 10,000": (
+        equal((1_000, 2), 10_000, 0.85, np.s_[:100, 0], 0.35),
         0.1,
     ),
     "a detector 20 points worse in the dark, 1,000": (partial(detector, in_the_dark=0.5), 0.1),

@@ -9,7 +9,7 @@ from ifef.audit.cells.groups import plain_name
 from ifef.audit.cells.views import View, count_views
 from ifef.core.arrays import Bools
 from ifef.core.estimates import Estimate
-from ifef.core.formatting import bounds, percent, points
+from ifef.core.formatting import bounds, listing, percent, points
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Disparity:
     """Who is affected: the rate of some rows, beside the rate that it is set against."""
 
     class_: str | None = None
+    classes: tuple[str, ...] = ()
+    """For a weakness that several classes share: those, the weakest first."""
     group: dict[str, str] = field(default_factory=dict)
     rule: str | None = None
     """For rows that a class and a group cannot describe: words that can follow "where"."""
@@ -65,6 +67,8 @@ class Disparity:
     def who(self) -> str:
         """The rows, in words that can open a sentence."""
         name = f"where {self.rule}" if self.rule else plain_name(self.class_, self.group)
+        if self.classes:
+            name = f"classes {listing(self.classes, most=3)} {name}"
         return name[0].upper() + name[1:]
 
     def sentence(self) -> str:

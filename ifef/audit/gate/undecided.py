@@ -42,7 +42,7 @@ def _needs(trial: Trial) -> list[Need]:
     if held := trial.reading.held:
         class_ = held.class_ or (trial.facts.class_ if grows == "cells" else None)
         own, peers = cells_named(counts, class_, held.group), cells_named(counts, class_, {})
-        if not own.any() or any(held is each.versus for each in trial.facts.slices):
+        if not own.any() or held.classes or any(held is each.versus for each in trial.facts.slices):
             return []
         needs.append(Need((own.astype(np.int64) + peers).ravel(), np.array([False, True, True])))
     if trial.rule.on_inconclusive != "watch":

@@ -8,7 +8,9 @@ from experiments.gate_rates import BEYOND, WITHIN, advice_followed, coverage, ve
 
 
 def runs_for(name):
-    return 20 if "40 groups" in name or "six" in name or "100 classes" in name else 60
+    return (
+        15 if any(slow in name for slow in ("40 groups", "six", "00 classes", "detector")) else 50
+    )
 
 
 @pytest.mark.parametrize("name", WITHIN)

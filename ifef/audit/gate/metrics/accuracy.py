@@ -9,6 +9,7 @@ import numpy as np
 from ifef.audit.cells.counts import Counts
 from ifef.audit.cells.disparities import RateTable
 from ifef.audit.cells.gaps import describe_empty, empty_cells
+from ifef.audit.cells.many_classes import find_held_classes
 from ifef.audit.cells.numeric import finer_cuts
 from ifef.audit.cells.values import Disparity, MetricValue
 from ifef.audit.gate.metrics import scoped
@@ -20,6 +21,8 @@ from ifef.stats.intervals import ALPHA
 
 _POOLED_WATCH = 0.4
 """Whole groups take less of a chance of a wrong hold, since their cells are tested as well."""
+_SHARED_WATCH = 0.2
+"""A further chance of one, for a weakness that many classes share."""
 
 
 def accuracy_gap(name: str, facts: MetricInputs, alpha: float) -> MetricValue:
@@ -40,7 +43,11 @@ def accuracy_gap(name: str, facts: MetricInputs, alpha: float) -> MetricValue:
     surest = max(_weak_slices(facts, of_a_class=not pooled), key=_proven_loss, default=None)
     if surest and _proven_loss(surest) > _proven_loss(reading.held):
         reading = scoped.held_by(surest, _proven_loss(surest), reading, scope.limit)
-    return reading
+    if reading.held or pooled:
+        return reading
+    watch, seed = scope.watch * _SHARED_WATCH, facts.evidence.run.seed
+    shared = find_held_classes(scope.views, limit=scope.limit, alpha=watch, seed=seed)
+    return scoped.held_by(*shared, reading, scope.limit) if shared else reading
 
 
 def _proven_loss(found: Disparity | None) -> float:
