@@ -12,7 +12,7 @@ from ifef.audit.causes.result import Cause, Status, judge_share, not_weighed, sh
 from ifef.core.arrays import Floats, Ints
 from ifef.core.estimates import Estimate
 from ifef.core.evidence.evidence import Evidence
-from ifef.core.formatting import counted, points
+from ifef.core.formatting import points
 from ifef.data.attributes.levels import SCORE_OF
 from ifef.stats.bounds import common_weights
 from ifef.stats.intervals import ALPHA, ratio, z_score
@@ -110,8 +110,8 @@ def weigh_attributes(case: Case, others: OtherColumns) -> Cause:
         text = f"{best.column} picks out nearly the same {case.noun}s, so it could account for all."
     elif status == "ruled out":
         text = (
-            f"Of {counted(len(accounts), 'other column')}, none accounts for half of it: "
-            f"{best.column} comes nearest, with {share_words(found)}."
+            f"No other column accounts for half: of {len(accounts)} tried, {best.column} comes "
+            f"nearest, with {share_words(found)}."
         )
     else:
         text = (

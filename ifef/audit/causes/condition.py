@@ -16,6 +16,8 @@ from ifef.core.formatting import counted, listing
 from ifef.stats.design_effect import cluster_codes
 
 _LEAST_EDITED = 10
+_A_PART = 0.1
+"""A condition that an edit shows to cause this much of a gap is not ruled out."""
 
 
 def weigh_condition(case: Case, explanations: Explanations) -> Cause:
@@ -60,8 +62,9 @@ def _darkness(case: Case, explanations: Explanations) -> Cause:
         return not_weighed("condition", "Too few such photos were edited: raise --explain-samples.")
     share = quotient(cost, case.gap)
     status: Status = judge_share(share)
-    if status == "ruled out" and "lighting" not in case.columns:
-        status = "undecided"  # The edit matches low light as a whole, and these may be darker.
+    # The edit matches low light as a whole, and a range of brightness may be darker than that.
+    if status == "ruled out" and ("lighting" not in case.columns or (share.low or 0) > _A_PART):
+        status = "undecided"
     of = "" if case.class_ is None else f" of {case.table.classes[case.class_]}"
     text = (
         f"Making {counted(n, f'bright {case.noun}')}{of} as dark as the dark ones cost "

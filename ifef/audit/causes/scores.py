@@ -15,8 +15,8 @@ _NO_SCORES = "This takes the model's class probabilities, and the audit has none
 _LEAST_OTHERS = 20
 """A threshold that is set on fewer rows of the other classes is luck."""
 _LEAST_RIGHT = 10
-_LEAST_MISLABELLED = 0.7
-"""A noisy model makes some sure mistakes too, so labels must account for more than other causes."""
+_MOST_OF_A_GAP = 0.7
+"""Any weakness gives some sure mistakes and some near misses, so these causes must show more."""
 _SURE_ANYWAY = 0.4
 """Where mistakes elsewhere are this often sure, beside right answers, sureness says nothing."""
 MOST_DOUBTFUL = 50
@@ -50,15 +50,18 @@ def weigh_operating_point(case: Case) -> Cause:
 
     radius = z_score(ALPHA) * error
     value, *ends = (won_back(allowed + step) for step in (0, -radius, radius))
-    share = case.share(value, min(value, *ends), max(value, *ends))
-    status = judge_share(share)
+    moved = min(abs(value), 0.5)
+    luck = z_score(ALPHA) * np.sqrt(case.effect * moved * (1 - moved) / case.own.sum())
+    below, above = np.hypot([value - min(value, *ends), max(value, *ends) - value], luck).tolist()
+    share = case.share(value, value - below, value + above)
+    status = judge_share(share, least=_MOST_OF_A_GAP)
     place, usual = (
         (f" where {case.where}", "elsewhere") if case.terms else ("", "the average class")
     )
-    moved = f"set for as many false alarms as {usual}, wins back {share_words(share)}"
-    text = f"A threshold of its own for {name}{place}, {moved}."
+    result = f"set for as many false alarms as {usual}, wins back {share_words(share)}"
+    text = f"A new threshold for {name}{place}, {result}."
     if status == "supported":
-        text = f"The model ranks {name} well{place}, but a threshold is off: a new one, {moved}."
+        text = f"The model ranks {name} well{place}: a new threshold, {result}."
     return Cause(name="operating_point", status=status, text=text, share=share)
 
 
@@ -119,7 +122,7 @@ def weigh_labels(case: Case) -> Cause:
         return not_weighed("labels", why)
     excess = case.shortfall(~(sure & wrong))
     share = case.share(*((x or 0.0) / usual for x in (excess.value, excess.low, excess.high)))
-    status = judge_share(share, least=_LEAST_MISLABELLED)
+    status = judge_share(share, least=_MOST_OF_A_GAP)
     doubtful = np.flatnonzero(sure & wrong & case.own)
     doubtful = doubtful[np.argsort(-confidence[doubtful], kind="stable")]
     mistakes = counted(np.count_nonzero(case.own & wrong), "mistake")

@@ -36,7 +36,7 @@ def _terminal(report: Report) -> Block:
         elif cause.weighed:
             open_.append(cause)
     rows.append(("Open:", _names(open_)))
-    rows.append(("Not:", _names([x for x in first.causes if x.status == "ruled out"])))
+    rows.append(("Unlikely:", _names([x for x in first.causes if x.status == "ruled out"])))
     if not (report.run.train or report.run.train_labels or report.detection):
         rows.append(("Tip:", "--train or --train-labels also weighs the training set."))
     shown = ((text(label, "dim"), words) for label, words in rows if words)

@@ -71,7 +71,11 @@ class TrainingSet:
                 "--train and --train-labels do not apply to a detector.", "Leave them out."
             )
         audit = evidence.predictions
-        dataset = self.dataset.spelt_as([*audit.attributes, *audit.scores])
+        columns = [*audit.attributes, *audit.scores]
+        dataset = self.dataset
+        if self.images is None or audited is None:
+            dataset = _with_own_names(dataset, columns)
+        dataset = dataset.spelt_as(columns)
         if label_column is not None:
             dataset = replace(dataset, labels=_head_labels(dataset, label_column))
         classes, warnings = _classes(dataset, evidence)
@@ -102,6 +106,18 @@ class TrainingSet:
             run=replace(evidence.run, train=self.images, train_labels=self.labels),
             warnings=(*overlap, *evidence.warnings, *dataset.doubts, *warnings, *mismatches),
         )
+
+
+def _with_own_names(dataset: Dataset, audited: Sequence[str]) -> Dataset:
+    """Let a table's ``lighting`` be the lighting, where no measured one can be set beside it."""
+
+    def own(name: str) -> str:
+        plain = name.removeprefix("metadata_")
+        return plain if name not in audited and NameIndex(audited).find(plain) is not None else name
+
+    attributes = {own(name): column for name, column in dataset.attributes.items()}
+    scores = {own(name): column for name, column in dataset.scores.items()}
+    return replace(dataset, attributes=attributes, scores=scores)
 
 
 def _head_labels(dataset: Dataset, name: str) -> Categorical:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ifef.audit.explanations.findings import explanation_findings
+from ifef.audit.explanations.findings import explanation_findings, has_leads
 from ifef.audit.explanations.result import Explanations, headline
 from ifef.audit.explanations.summary import summarise
 from ifef.core.evidence.measurements import Measurements
@@ -129,3 +129,21 @@ def test_the_summary_is_small_valid_json_whatever_the_sample(rows):
     assert from_plain(Explanations, to_plain(found), source="", remedy="") == found
     assert headline(found).background_share == found.saliency.overall.on_background.saliency
     assert (found.shap.overall.share.value is None) == (rows < 400)
+
+
+def test_stopping_early_spares_most_maps_and_loses_next_to_no_finding():
+    rng, first = np.random.default_rng(4), 2 * N // 5
+
+    def outcome(excess):
+        shares = np.clip(rng.normal(0.5 + excess, 0.15, N), 0, 0.9)
+        part = saliency(shares[:first]) | {"rows": rng.permutation(N)[:first]}
+        whole = np.zeros(N)
+        whole[np.r_[part["rows"], np.setdiff1d(np.arange(N), part["rows"])]] = shares
+        goes_on = has_leads(summarise(audit(LABELS, DARK, saliency=part)))
+        return goes_on, bool(texts(audit(LABELS, DARK, saliency=saliency(whole))))
+
+    borderline = [outcome(3 * 0.15 / np.sqrt(N)) for _ in range(20)]
+
+    assert sum(found for _, found in borderline) >= 5
+    assert all(goes_on for goes_on, found in borderline if found)
+    assert not any(outcome(-0.12)[0] for _ in range(5))

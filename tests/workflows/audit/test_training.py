@@ -150,3 +150,12 @@ def test_black_women_are_found_to_be_scarce_in_the_face_models_training(real_dat
     assert "Female where race is Black are 0.7% of training (13 of 1,890)" in report.brief.cause
     assert report.brief.command == "ifef mitigate AUDIT_DIR"
     assert not any("training set" in each for each in report.warnings)
+
+
+def test_a_training_table_may_hold_the_attributes_that_ifef_measures(table, tmp_path):
+    table["lighting"] = table.pop("site")
+    labels = training_table(tmp_path / "t.csv", heading="label,lighting")
+
+    report = audit_predictions(table, by="lighting", train_labels=labels)
+
+    assert "(10 of 1,000)" in report.brief.cause
