@@ -13,6 +13,7 @@ import numpy as np
 from ifef.audit.cells.counts import CellCounts
 from ifef.audit.cells.disparities import RateTable
 from ifef.audit.cells.groups import group_name, rows_name
+from ifef.audit.cells.values import Disparity
 from ifef.audit.cells.views import View, count_views
 from ifef.audit.findings.finding import Finding
 from ifef.core.arrays import Bools, Floats
@@ -50,9 +51,16 @@ def find_weaknesses(counts: CellCounts, *, alpha: float = ALPHA) -> list[Finding
     return ranked([finding for finding in found if (finding.effect.low or 0) > 0])
 
 
-def ranked(findings: list[Finding]) -> list[Finding]:
-    """Order findings by the loss of accuracy that they prove."""
-    return sorted(findings, key=lambda finding: -(finding.effect.low or 0.0))
+def ranked(findings: list[Finding], *, first: Disparity | None = None) -> list[Finding]:
+    """Order findings by the loss of accuracy that they prove, after any on the rows ``first``."""
+    leading = first and (first.class_, first.group)
+    return sorted(
+        findings,
+        key=lambda each: (
+            not each.group or (each.class_, each.group) != leading,
+            -(each.effect.low or 0.0),
+        ),
+    )
 
 
 def _matters(own: float, rest: float) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
-from ifef.audit.findings.weaknesses import find_weaknesses
+from ifef.audit.findings.weaknesses import find_weaknesses, ranked
 from tests.tables import counts_of, draws
 
 EVEN = np.full((5, 4), 0.85)
@@ -88,3 +88,10 @@ def test_the_one_bad_cell_of_an_otherwise_perfect_model_is_named():
     assert claims(counts_of(np.where(sizes == 20, 2, 100), sizes)) == {
         ("cell", "c0", "low", "simple")
     }
+
+
+def test_the_rows_that_a_verdict_names_lead_the_findings():
+    found = find_weaknesses(counts_of([[300, 300], [750, 950], [950, 950], [950, 950]], 1_000))
+
+    assert [each.kind for each in found[:2]] == ["class", "cell"]
+    assert ranked(found, first=found[1].affected)[:2] == [found[1], found[0]]
