@@ -107,6 +107,21 @@ def test_a_slice_gives_a_model_of_its_classes(data, tmp_path):
     assert accuracy_on(new.path, data / "test") > 0.9
 
 
+def test_one_head_of_several_is_refitted_on_its_own_column(data, run, tmp_path):
+    model = networks.torch_cnn(tmp_path / "old.onnx", width=5)
+    name = load_model(model).outputs[0].name
+    heads = ("--head", f"site={name}[0:2]=a,b", "--head", f"colour={name}[2:5]=blue,green,red")
+    given = ("--model", model, "--data", data / "val", "--by", "lighting", "--preprocess", "unit")
+    assert run("audit", *given, *heads, "--no-explain", "--out", tmp_path / "a").exit_code == 0
+    command = ("mitigate", tmp_path / "a", "--train", data, "--out", tmp_path / "fit")
+
+    unnamed, named = run(*command), run(*command, "--head", "colour")
+
+    assert unnamed.exit_code == 2 and "--head" in unnamed.stderr
+    assert named.exit_code == 0 and "--label-column colour" in named.stdout
+    assert accuracy_on(tmp_path / "fit/model.onnx", data / "test") > 0.9
+
+
 @pytest.fixture(scope="module")
 def trained(audited, data, tmp_path_factory):
     out = tmp_path_factory.mktemp("trained")
