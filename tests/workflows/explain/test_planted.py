@@ -54,7 +54,7 @@ def initial_weights(seed):
     return [np.float32(part) for kernel in kernels for part in (kernel, np.zeros(kernel.shape[-1]))]
 
 
-def train(images, labels, *, steps=400):
+def train(images, labels, *, steps=700):
     import tensorflow as tf
 
     weights = [tf.Variable(each) for each in initial_weights(0)]
