@@ -15,7 +15,7 @@ from ifef.audit.gate.verdict import judge
 from ifef.core.evidence.columns import Categorical
 from ifef.core.evidence.detections import FALSE_ALARM, Detected, Detections, MatchRule, Objects
 from ifef.stats.design_effect import cluster_codes
-from tests.audit.gate.test_scoped_rules import decision_of
+from tests.audit.gate.test_scoped_rules import decision_of, policy_of
 
 PHOTOS = 600
 EVEN = detector(np.random.default_rng(0), PHOTOS)
@@ -97,6 +97,17 @@ def test_a_build_that_adds_boxes_is_a_regression(more, verdict):
 
     assert decision.verdict == verdict
     assert decision.rules[-1].estimate.value == more * PHOTOS / len(after.predictions)
+
+
+def test_a_rise_in_bursts_exactly_at_its_limit_is_seldom_decided():
+    rng, before, found = np.random.default_rng(0), with_alarms(DARK * 0), []
+    paired, policy = Paired.of(before, before), policy_of('metric = "false_alarm_rise"; max = 0.1')
+    mean = 0.1 * len(EVEN.predictions) / PHOTOS
+    for _ in range(400):
+        after = with_alarms(rng.poisson(rng.gamma(0.3, mean / 0.3, PHOTOS)))
+        found.append(judge(MetricInputs(after, paired.counts, paired), policy).decision.verdict)
+
+    assert max(found.count("pass"), found.count("fail")) / 400 <= 0.08
 
 
 def test_objects_with_no_value_of_the_cluster_column_stay_with_their_photo():
