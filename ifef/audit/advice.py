@@ -170,6 +170,8 @@ def _settle(evidence: Evidence, counts: CellCounts, judgement: Judgement) -> lis
                 f"In {counted(len(cells), 'cell')}, the cheapest first: {', '.join(names)}.",
             )
         )
+    elif held and held.classes:
+        return [Remark("Add images of those classes, to see which of them are weak there.")]
     elif held and (held.rule or 2 < len(held.group) < len(evidence.by)):
         lead = "Judge those rows as a group of their own: name just their attributes in --by."
         steps.append(Remark(lead, "Cut a number where they start, as in --by age:60."))
@@ -189,7 +191,7 @@ def _mend(evidence: Evidence, affected: Disparity | None, finding: Finding) -> S
         name = plain_name(finding.class_, {})
         return Step(Remark(f"Check the labels of {name}, then add training examples of it."))
     who = affected.who[0].lower() + affected.who[1:]
-    examples = f"training examples {'of ' * (affected.class_ is not None)}{who}"
+    examples = f"training examples {'of ' * bool(affected.class_ or affected.classes)}{who}"
     command = mitigate_command(evidence)
     if can_refit(evidence):
         lead = "Fit a new head, and test it on unseen images, with ifef mitigate."

@@ -203,7 +203,8 @@ def build_report(
     explanations = summarise(evidence)
     weaknesses = find_weaknesses(counts, alpha=alpha)
     weaknesses += _gate_finding(judgement.decision, known=weaknesses)
-    findings = ranked([*weaknesses, *slice_findings(slices, known=weaknesses)])
+    weaknesses += slice_findings(slices, known=weaknesses)
+    findings = ranked(weaknesses, first=judgement.decision.affected)
     findings += explanation_findings(
         explanations, noun="object" if evidence.detections else "photo"
     )
