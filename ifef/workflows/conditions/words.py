@@ -15,8 +15,9 @@ from ifef.inference.tagger import FROM_WORDS
 
 EVERYDAY = (
     *("at night", "at dusk", "in bright sunlight", "under an overcast sky", "in a dim room"),
-    *("under coloured lights", "under street lights", "with a flash", "against the light"),
-    *("in rain", "in snow", "in fog", "on a street", "on a motorway", "in a car park"),
+    *("under coloured lights", "under street lights", "with a flash", "as a silhouette"),
+    *("in the dark", "in rain", "in snow", "in fog"),
+    *("on a street", "on a motorway", "in a car park"),
     *("in a field", "in a forest", "in a garden", "in the mountains", "in a desert"),
     *("on a beach", "on the water", "under water", "in a living room", "in a kitchen"),
     *("in a bedroom", "in an office", "in a restaurant", "in a shop", "in a factory"),
