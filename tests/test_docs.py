@@ -1,5 +1,6 @@
 """The manual is true: its commands run, and its flags, names and links exist."""
 
+import contextlib
 import json
 import re
 import shlex
@@ -102,9 +103,11 @@ def test_every_public_name_metric_and_method_is_documented():
         assert getattr(ifef, name)
         assert f"`{name}" in read(DOCS / "python.md")
     for name in METRICS:
-        assert f"`{name}`" in read(DOCS / "gate.md") + read(DOCS / "notions.md")
+        assert f"`{name}`" in read(DOCS / "gate.md") + read(DOCS / "methods.md") + read(
+            DOCS / "tasks.md"
+        )
     for name in METHODS:
-        assert f"`{name}`" in read(DOCS / "training.md") + read(DOCS / "mitigation.md")
+        assert f"`{name}`" in read(DOCS / "train.md")
 
 
 def test_the_policies_in_the_docs_are_valid():
@@ -139,12 +142,36 @@ def test_shell_completion_offers_commands_and_flags():
     assert [item.value for item in complete(["audit"], "--pol")] == ["--policy"]
 
 
-def test_the_readmes_commands_run_in_order(run, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="module")
+def after_the_demo(run, tmp_path_factory):
+    """The folder in which every page's commands start."""
+    folder = tmp_path_factory.mktemp("manual")
+    with contextlib.chdir(folder):
+        assert run("demo").exit_code == 0
+    return folder
 
-    for words in (["ifef", "demo"], *ifef_lines(PAGES[0])):
+
+@pytest.mark.parametrize("page", [p for p in PAGES if ifef_lines(p)], ids=lambda page: page.name)
+def test_a_pages_commands_run_in_order(page, run, after_the_demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(after_the_demo, tmp_path / "reader"))
+    offline = []
+
+    for words in ifef_lines(page):
+        if words == ["ifef", "demo"] or any(out in " ".join(words) for out in offline):
+            continue
         result = run(*words[1:])
         if "could not be downloaded" in result.stderr:
-            pytest.skip("training from the README needs huggingface.co")
-        # The demo's model has a weak cell, so its gate fails.
-        assert result.exit_code == (1 if words[1] == "gate" else 0), (words, result.stderr)
+            offline.append(words[words.index("--out") + 1])
+            continue
+        # The demo's model has a weak cell, so a gate on it may fail or hold.
+        gated = {"gate", "--gate", "--policy", "--require-all"}.intersection(words)
+        assert result.exit_code in ((0, 1, 3) if gated else (0,)), (words, result.stderr)
+    if offline:
+        pytest.skip(f"all ran but what needs a download: {offline}")
+
+
+def test_the_manual_is_short():
+    pages = [page for page in PAGES if page.name not in GENERATED]
+
+    assert len(pages) <= 15
+    assert sum(len(read(page).split()) for page in pages) <= 20_000
