@@ -1,4 +1,4 @@
-"""Whether to ship, and what to do next, given a verdict and the findings."""
+"""Whether to ship, whom that is about, and what to do next, given a verdict and the findings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -57,6 +57,27 @@ class Step(NamedTuple):
 
     text: Remark
     command: str | None = None
+
+
+def gate_finding(decision: Decision, *, known: Sequence[Finding]) -> list[Finding]:
+    """Return the loss of accuracy that fails or holds the gate, unless a finding names it."""
+    found = decision.affected
+    if found is None or not found.of_accuracy or (found.gap.low or 0) <= 0:
+        return []
+    if any(rule.affected is found and METRICS[rule.metric].needs for rule in decision.rules):
+        return []
+    if any((each.class_, each.group) == (found.class_, found.group) for each in known):
+        return []
+    finding = Finding(
+        kind="condition" if found.class_ is None else "cell",
+        text=f"{found.who}, {found.loss()}.",
+        class_=found.class_,
+        group=found.group,
+        n=found.own.n,
+        effect=found.gap,
+        affected=found,
+    )
+    return [finding]
 
 
 def brief(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ifef.audit.advice import Brief, ToCollect, brief, next_steps, to_collect
+from ifef.audit.advice import Brief, ToCollect, brief, gate_finding, next_steps, to_collect
 from ifef.audit.causes.remedies import in_folder
 from ifef.audit.causes.result import Diagnosis
 from ifef.audit.causes.weighing import diagnose
@@ -48,7 +48,7 @@ from ifef.audit.explanations.result import Explanations
 from ifef.audit.explanations.summary import summarise
 from ifef.audit.findings.finding import Finding
 from ifef.audit.findings.weaknesses import find_weaknesses, ranked
-from ifef.audit.gate.metrics import METRICS, MetricInputs
+from ifef.audit.gate.metrics import MetricInputs
 from ifef.audit.gate.policy import DEFAULT_POLICY, Policy
 from ifef.audit.gate.verdict import Decision, Verdict, judge
 from ifef.audit.heads.result import HeadResult
@@ -202,7 +202,7 @@ def build_report(
     )
     explanations = summarise(evidence)
     weaknesses = find_weaknesses(counts, alpha=alpha)
-    weaknesses += _gate_finding(judgement.decision, known=weaknesses)
+    weaknesses += gate_finding(judgement.decision, known=weaknesses)
     weaknesses += slice_findings(slices, known=weaknesses)
     findings = ranked(weaknesses, first=judgement.decision.affected)
     findings += explanation_findings(
@@ -255,24 +255,3 @@ def build_report(
         taggers=evidence.conditions.taggings,
         stress=summarise_stress(evidence, counts, alpha=alpha),
     )
-
-
-def _gate_finding(decision: Decision, *, known: Sequence[Finding]) -> list[Finding]:
-    """Return the loss of accuracy that fails or holds the gate, unless a finding names it."""
-    found = decision.affected
-    if found is None or not found.of_accuracy or (found.gap.low or 0) <= 0:
-        return []
-    if any(rule.affected is found and METRICS[rule.metric].needs for rule in decision.rules):
-        return []
-    if any((each.class_, each.group) == (found.class_, found.group) for each in known):
-        return []
-    finding = Finding(
-        kind="condition" if found.class_ is None else "cell",
-        text=f"{found.who}, {found.loss()}.",
-        class_=found.class_,
-        group=found.group,
-        n=found.own.n,
-        effect=found.gap,
-        affected=found,
-    )
-    return [finding]

@@ -15,6 +15,7 @@ from ifef.core.estimates import Estimate
 from ifef.core.evidence.columns import MISSING, cut_at
 from ifef.core.evidence.evidence import Evidence
 from ifef.core.evidence.predictions import Predictions
+from ifef.core.formatting import listing
 from ifef.stats.contrasts import Contrasts
 
 _MOST_ROWS = 20_000
@@ -23,12 +24,14 @@ _MOST_ROWS = 20_000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Case:
-    """A finding, with the audit's rows or a random part of them. Arrays have one value a row."""
+    """A finding, with the audit's rows or a random part of them, which most arrays describe."""
 
     evidence: Evidence
     counts: CellCounts
     class_: int | None
-    """None for a condition that costs every class."""
+    """None for a condition that costs several classes, or all."""
+    classes: Bools
+    """(K,) the classes that it is about."""
     terms: tuple[Term, ...]
     """What picks its group. A hard class has none."""
     about: str
@@ -59,7 +62,10 @@ class Case:
             return None
         class_ = None if finding.class_ is None else table.classes.index(finding.class_)
         inside = Conjunction(terms).rows(table)
-        member = np.ones_like(inside) if class_ is None else table.y_true == class_
+        several = finding.affected.classes if finding.affected else ()
+        named = {finding.class_, *several} - {None}
+        classes = np.array([not named or name in named for name in table.classes])
+        about, member = plain_name(finding.class_, finding.group), classes[table.y_true]
         own, rest = member & inside, member & ~inside if terms else ~member
         rng = np.random.default_rng(evidence.run.seed)
         sides = (own, member & ~inside, ~member & inside, ~member & ~inside)
@@ -71,7 +77,8 @@ class Case:
             counts=counts,
             class_=class_,
             terms=terms,
-            about=plain_name(finding.class_, finding.group),
+            classes=classes,
+            about=f"classes {listing(several, most=3)} {about}" if several else about,
             rows=rows,
             y_true=table.y_true[rows],
             y_pred=table.y_pred[rows],
@@ -108,7 +115,9 @@ class Case:
     @property
     def subject(self) -> str:
         """The finding's rows, as the plural subject of a sentence."""
-        return f"{self.noun.capitalize()}s {'of ' * (self.class_ is not None)}{self.about}"
+        return (
+            f"{self.noun.capitalize()}s {'of ' * (not self.about.startswith('where'))}{self.about}"
+        )
 
     @cached_property
     def correct(self) -> Bools:

@@ -53,7 +53,7 @@ def _is_cluttered(term: Term) -> bool:
 
 def _darkness(case: Case, explanations: Explanations) -> Cause:
     whole = explanations.darkness
-    if whole and case.class_ is None and case.columns == ["lighting"]:
+    if whole and case.classes.all() and case.columns == ["lighting"]:
         n, cost = whole.n, whole.cost
     else:
         # Darkness changes the other measures of the pixels, so only the class picks the photos.
@@ -96,7 +96,7 @@ def _change(case: Case, edit: str, among: Bools, *, sign: int) -> tuple[int, Est
     if measured is None or not (part := measured.part(edit, EditPart)):
         return 0, Estimate(None)
     labels = table.y_true[part.rows]
-    kept = among[part.rows] & (True if case.class_ is None else labels == case.class_)
+    kept = among[part.rows] & case.classes[labels]
     if not kept.any():
         return 0, Estimate(None)
     rows, clusters = part.rows[kept], cluster_codes(table, case.evidence.cluster)

@@ -83,7 +83,7 @@ def _levels(term: Term, table: Predictions) -> Ints:
 
 def _scarcity(case: Case, seen: _Seen) -> Cause:
     """Set the finding's share of training against its share of the audit."""
-    of_class = seen.sizes if case.class_ is None else seen.sizes[:, [case.class_]]
+    of_class = seen.sizes[:, case.classes]
     count, total = int(of_class[1].sum()), len(seen.labels)
     low, high = (float(limit) / case.own_share for limit in wilson(count, total))
     text = (
@@ -91,10 +91,10 @@ def _scarcity(case: Case, seen: _Seen) -> Cause:
         f"against {percent(case.own_share)} here."
     )
     parts = np.count_nonzero(np.bincount(seen.groups)) if case.terms else 1
-    classes = 1 if case.class_ is None else np.count_nonzero(seen.sizes.sum(axis=0))
-    rare = count / total <= _RARE / (parts * classes)
+    even = case.classes.sum() / (seen.sizes.any(axis=0) | case.classes).sum() / parts
+    rare = count / total <= _RARE * even
     scarce = count / total <= _SCARCE * case.own_share and high < 1
-    if scarce and case.terms and case.class_ is not None:
+    if scarce and case.terms and not case.classes.all():
         # A class that is scarce everywhere does not say why one of its groups does worse.
         in_class = ratio(count, of_class.sum(), otherwise=1) / (case.own_share / case.class_share)
         if in_class > _SCARCE_IN_CLASS:
@@ -116,9 +116,7 @@ def _shortcut(case: Case, seen: _Seen) -> tuple[Cause, bool]:
         text = f"Training has no {case.noun}s where {case.where}, or no others, to learn one from."
         return Cause(name="shortcut", status="ruled out", text=text), False
     outside, inside = seen.sizes / seen.sizes.sum(axis=1, keepdims=True)
-    slighted = inside * _FAVOURED < outside
-    if case.class_ is not None:
-        slighted = np.arange(len(inside)) == case.class_
+    slighted = case.classes & ((inside * _FAVOURED < outside) | (case.class_ is not None))
     if not slighted.any():
         text = f"In training, the classes are mixed much alike where {case.where} and elsewhere."
         return Cause(name="shortcut", status="ruled out", text=text), False

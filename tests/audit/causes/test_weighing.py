@@ -7,7 +7,13 @@ import pytest
 from scipy.special import softmax
 
 from ifef.audit.causes.attributes import MEASURED
+from ifef.audit.causes.weighing import diagnose
+from ifef.audit.cells.counts import count_evidence
+from ifef.audit.cells.values import Disparity, Tally
+from ifef.audit.explanations.result import Explanations
+from ifef.audit.findings.finding import Finding
 from ifef.audit.report import build_report
+from ifef.core.estimates import Estimate
 from ifef.core.evidence.columns import Categorical
 from ifef.core.evidence.evidence import Run
 from ifef.data.attributes.image_stats import BOX_SCORES, IMAGE_SCORES
@@ -204,3 +210,18 @@ def test_any_odd_table_gets_six_whole_sentences_for_each_finding(seed):
     for diagnosis in report.causes:
         assert sorted(each.name for each in diagnosis.causes) == sorted(CAUSES)
         assert not any("n/a" in x.text or "nan" in x.text.split() for x in diagnosis.causes)
+
+
+def test_a_weakness_that_some_classes_share_is_counted_in_those_classes_alone():
+    evidence = weak_cell([[5, 245], [10, 240], [250, 250]])
+    affected = Disparity(
+        classes=("c0", "c1"), own=Tally(1, 2), other=Tally(1, 1), against="", gap=Estimate(0.5)
+    )
+    finding = Finding(kind="condition", text="", group={"site": "s0"}, affected=affected)
+
+    (found,) = diagnose(evidence, count_evidence(evidence), [finding], (), Explanations())
+
+    assert found.lead.text == (
+        "Rows of classes c0, c1 where site is s0 are 1.5% of training (15 of 1,000), against 33.3% "
+        "here."
+    )
