@@ -386,7 +386,7 @@ def test_what_has_no_rule_is_refused_by_name(op, inputs, attributes, named):
 
 
 def test_the_manual_lists_exactly_the_operators_that_have_a_rule():
-    page = (Path(__file__).parents[3] / "docs/explanations.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/explain.md").read_text(encoding="utf-8")
     table = page.partition("| Operators with a rule |\n|---|---|\n")[2].partition("\n\n")[0]
 
     listed = {op for line in table.splitlines() for op in line.split("|")[2].strip().split(", ")}
