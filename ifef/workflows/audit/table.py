@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from ifef.audit.report import Report
+from ifef.core.arrays import Pixels
 from ifef.core.errors import InputError
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.evidence import Evidence
@@ -32,9 +33,6 @@ from ifef.workflows.audit.label_table import label_pairs, read_label_tables
 from ifef.workflows.audit_folder import check_audit_folder, inherit_from_audit, write_audit
 from ifef.workflows.overwriting import refuse_overwriting_baseline
 from ifef.workflows.provenance import command_line, with_provenance
-
-if TYPE_CHECKING:
-    from ifef.workflows.conditions.taggers import Attributes
 
 _CANNY = (50.0, 150.0)
 
@@ -62,7 +60,7 @@ def audit_predictions(
     low_light_below: float = LOW_LIGHT_BELOW,
     complex_above: float = COMPLEX_ABOVE,
     canny: tuple[float, float] = _CANNY,
-    attributes: "Attributes | None" = None,
+    attributes: Mapping[str, Callable[[Pixels], float] | str | Path | float] | None = None,
     cache: bool = True,
     fast_decode: bool = False,
     images: bool = True,
