@@ -11,6 +11,7 @@ import numpy as np
 
 from ifef.core.arrays import Bools, Floats, Ints
 from ifef.core.errors import InputError
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.evidence import Skipped
 from ifef.core.formatting import listing, suggestion
 from ifef.data.datasets.locations import list_folder
@@ -28,6 +29,8 @@ class Request:
     """Each is a class of the source, or ``name=one+another``. Empty means all."""
     subsets: tuple[str, ...] = ()
     mirror: str | None = None
+    data_spec: DataSpec = DEFAULT_DATA_SPEC
+    """How to read a ``folder`` source."""
 
     def path(self) -> Path:
         """Return the local source."""

@@ -10,7 +10,7 @@ from ifef.data.sources.catalogue import Catalogue, Objects, Original, Request
 
 def read_folder(request: Request) -> Catalogue:
     """Keep each image's label, box, mask and attributes. A subset is one of its present splits."""
-    dataset, splits = pool_splits(request.path())
+    dataset, splits = pool_splits(request.path(), request.data_spec)
     subsets = request.choose_subsets(splits.levels)
     dataset = dataset.take(np.isin(splits.values(), subsets))
     names = dataset.labels.values()
