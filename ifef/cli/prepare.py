@@ -15,6 +15,7 @@ from ifef.cli import options
 @click.option(
     "--classes", metavar="FILE|a,b,c", help="The classes to keep. new=old+other renames or merges."
 )
+@options.data_spec
 @click.option("--per-class", type=click.IntRange(min=1), help="The most images of one class.")
 @click.option("--subsets", type=options.NAMES, help="The source's own parts to use, if not all.")
 @click.option(

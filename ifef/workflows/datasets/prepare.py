@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from ifef.core.errors import InputError
+from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.formatting import counted, listing
 from ifef.core.storage.files import write_file, writing_to
 from ifef.core.storage.folders import check_folder
@@ -47,6 +48,7 @@ def prepare_dataset(
     source: str | Path | None = None,
     *,
     out: str | Path,
+    data_spec: DataSpec = DEFAULT_DATA_SPEC,
     classes: str | Path | Sequence[str] | None = None,
     per_class: int | None = None,
     subsets: str | Sequence[str] | None = None,
@@ -70,6 +72,7 @@ def prepare_dataset(
         classes=() if classes is None else read_classes(classes),
         subsets=as_names(subsets or ()),
         mirror=mirror,
+        data_spec=replace(data_spec, labels=data_spec.labels and str(data_spec.labels)),
         per_class=per_class,
         several=choose(several, list(RULES), kind="rule for several classes named"),
         min_area=min_area,
@@ -104,6 +107,8 @@ def _shares(given: str | Sequence[float]) -> tuple[float, ...]:
 
 
 def _check(settings: PrepareSettings, folder: Path) -> None:
+    if settings.kind != "folder" and (flags := settings.data_spec.flags()):
+        raise InputError(f"{flags[0]} applies only to the format folder.", "Leave it out.")
     if not 0 <= settings.min_area <= 1:
         raise InputError(f"--min-area is {settings.min_area}.", "Give a share from 0 to 1.")
     if settings.per_class is not None and settings.per_class < 1:

@@ -191,3 +191,16 @@ def test_bad_input_is_named_and_leaves_nothing(source, tmp_path, options, messag
         prepare(source, **options)
 
     assert names_in(tmp_path) == ["photos"]
+
+
+def test_a_folder_is_read_by_the_flags_of_an_audit(tmp_path, run):
+    for n in range(8):
+        put(tmp_path / f"photos/{'ab'[n % 2]}_{'xy'[n < 2]}_{n}.jpg", photo(n))
+    given = (tmp_path / "photos", "--out", tmp_path / "out", "--name-pattern", "{label}_{site}_*")
+
+    first, again = (run("prepare", "folder", *given, "--where", "site=x") for _ in range(2))
+
+    assert (first.exit_code, again.exit_code) == (0, 0)
+    assert sorted(row["label"] for row in metadata(tmp_path / "out").values()) == list("aaabbb")
+    assert "other options" in run("prepare", "folder", *given).stderr
+    assert "--name-pattern applies only" in run("prepare", "voc", *given).stderr
