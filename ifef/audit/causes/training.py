@@ -62,6 +62,14 @@ def _seen(case: Case) -> _Seen | str:
     if absent := [x for x in case.columns if x not in (*training.attributes, *training.scores)]:
         remedy = "Add it" if case.evidence.run.train else "Add it, or give --train the images"
         return f"The training table has no {listing(absent)}. {remedy}."
+    for term in case.terms:
+        if (column := training.attributes.get(term.column)) and not term.rows(training).any():
+            audited = {*case.table.attributes[term.column].levels, MISSING}
+            if others := [level for level in column.levels if level not in audited]:
+                return (
+                    f"Training has no {term.column} {term.level_name()}, unless that is what it "
+                    f"calls {listing(others, most=3)}. If not, it needs such examples."
+                )
     known, groups = np.ones(len(training), dtype=bool), np.zeros(len(training), dtype=np.int64)
     for term in case.terms:
         if term.level != MISSING:

@@ -210,6 +210,9 @@ def _aligned(table: Predictions, evidence: Evidence) -> tuple[Predictions, list[
     for name in (*table.attributes, *table.scores):
         if name in audit.scores and (numbers := _numbers(table, name)) is not None:
             scores[name] = numbers
+        elif name in audit.scores and name in evidence.by:
+            lead = f"In training, {name} holds text among its numbers, so it is not used."
+            warnings.append(Remark(lead, "Leave only numbers and blanks in it."))
         if name not in audit.attributes:
             continue
         column, levels = table.attributes.get(name), audit.attributes[name].levels

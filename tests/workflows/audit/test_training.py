@@ -74,6 +74,7 @@ def test_levels_and_classes_that_only_training_has_draw_warnings(table, tmp_path
     )
 
     assert "site has north only in the audit, and N only in training" in " ".join(report.warnings)
+    assert report.causes[0].lead is None
     assert "7 training rows of other classes are not counted: fox." in report.warnings
 
 
