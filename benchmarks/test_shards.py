@@ -53,7 +53,9 @@ def test_ten_times_as_many_shards(benchmark, figure, timed, real_data, tmp_path)
             (folder / name).write_bytes(image)
         lines = (json.dumps({"file_name": name, **fields}) for name, _, fields in rows)
         (folder / "metadata.jsonl").write_text("\n".join(lines))
-    audit = ("ifef", "audit", "--model", DEMO_MODEL, *_PLAIN, "--no-images")
+    # The demo model knows no photos, and is audited all the same once both of these are given.
+    stated = ("--classes", "cat,chair,dog,person,table", "--preprocess", "unit")
+    audit = ("ifef", "audit", "--model", DEMO_MODEL, *stated, *_PLAIN, "--no-images")
 
     def growth(kind):
         places = (tmp_path / f"{kind}{times}" for times in (1, 10))
