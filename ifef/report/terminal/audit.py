@@ -109,6 +109,8 @@ def _overview(report: Report) -> Block:
 
 def _findings(report: Report) -> Block:
     shown = leading_findings(report, _MOST_FINDINGS)
+    if report.brief.cause_name:  # Clues add little once a cause is named.
+        shown = weaknesses(report)[:_MOST_FINDINGS]
     hidden = len(report.findings) - len(shown)
     shown = [finding for finding in shown if finding.text != report.brief.cause]
     more = f"; {hidden:,} more in the report" if hidden else ""
