@@ -1,9 +1,9 @@
 """Decoding: any ordinary image file becomes upright 8-bit RGB, or is refused with a reason."""
 
 import re
-import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -22,7 +22,8 @@ BACKDROP = (255, 255, 255)
 
 _HUGE, _SHRINK = 1 << 26, 4
 """Past so many pixels, an image and its copies take gigabytes. A quarter of its side is ample."""
-_one_at_a_time = threading.Lock()
+_one_thread = ThreadPoolExecutor(1)
+"""Decodes huge images in turn. With a lock, glibc would keep the freed memory of each thread."""
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000")
 _HEIF = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1(?!.{4,20}avi[fs]))", re.DOTALL)
 """Pillow knows it only once a plugin is registered, which would change the caller's process."""
@@ -85,17 +86,23 @@ def decode_photo(payload: bytes, *, at_least: int | None = None, whole: bool = F
         if at_least is not None and image.format in ("JPEG", "MPO"):
             image.draft(None, (at_least, at_least))
         drafted = image.size
-        with _one_at_a_time if _is_huge(image) else nullcontext(), closing(image):
-            _load_upright(image)
-            width, height = stored if image.size == drafted else stored[::-1]
-            rgb = _shrunk(image) if _is_huge(image) and not whole else _to_rgb(image)
-            return Photo(np.asarray(rgb), (height, width))
+
+        def finish() -> Photo:
+            with closing(image):
+                _load_upright(image)
+                width, height = stored if image.size == drafted else stored[::-1]
+                rgb = _shrunk(image) if _is_huge(image) and not whole else _to_rgb(image)
+                return Photo(np.asarray(rgb), (height, width))
+
+        return _one_thread.submit(finish).result() if _is_huge(image) else finish()
 
 
 def decode_mask(payload: bytes) -> Bools:
     """Return (height, width) whether each pixel of a mask file belongs to the object."""
-    with _decoding(payload) as image, _one_at_a_time if _is_huge(image) else nullcontext():
-        _load_upright(image)
+    with _decoding(payload) as image:
+        _one_thread.submit(_load_upright, image).result() if _is_huge(image) else _load_upright(
+            image
+        )
     if image.mode in ("RGBA", "LA") and np.asarray(image)[..., -1].min() < 128:
         return np.asarray(image)[..., -1] >= 128
     values = np.asarray(image.convert("RGB") if len(image.getbands()) > 1 else image)
