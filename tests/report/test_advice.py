@@ -78,6 +78,18 @@ def test_no_post_processor_ships_unjudged(post_processor, outcome, change, actio
     assert words(section(page, "decision"))[2:].startswith(action)
 
 
+@pytest.mark.parametrize("randomised", [False, True])
+def test_a_post_processors_proven_loss_is_in_its_reason(post_processor, randomised):
+    rates = {"before": Estimate(0.9), "after": Estimate(0.7), "change": Estimate(-0.2, -0.3, -0.1)}
+    loser = replace(post_processor.effects.overall, class_="dog", n=100, **rates)
+    effects = replace(post_processor.effects, losers=(loser,))
+
+    advice = mitigation_advice(replace(post_processor, effects=effects, randomised=randomised))
+
+    assert "class dog goes from 90.0% to 70.0% right" in advice.why
+    assert randomised or (advice.disparity.own.count, advice.disparity.other.count) == (70, 90)
+
+
 @pytest.mark.parametrize(
     ("later", "cause"),
     [

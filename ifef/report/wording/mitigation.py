@@ -4,8 +4,11 @@ import re
 import shlex
 from dataclasses import replace
 
+from ifef.audit.cells.groups import plain_name
 from ifef.audit.cells.values import Disparity, Tally
 from ifef.core.estimates import Estimate
+from ifef.core.formatting import percent
+from ifef.mitigation.evaluation import Accuracy
 from ifef.mitigation.refit.result import Refit
 from ifef.mitigation.result import Mitigation
 from ifef.report.wording.advice import ShipAdvice
@@ -79,6 +82,9 @@ def mitigation_advice(result: Mitigation) -> ShipAdvice:
             command = f"ifef audit --model {shlex.quote(result.files[1])} --data NEW_PHOTOS --gate"
     moved = _most_moved(result)
     cost = " It costs accuracy, and no group is shown to gain any." * only_costs
+    if lost := _surest_loser(result):
+        rates = f"from {percent(lost.before.value)} to {percent(lost.after.value)} right"
+        cost += f" It is proven worse for some: {plain_name(lost.class_, lost.group)} goes {rates}."
     return ShipAdvice(
         verdict="fail" if harmful else "inconclusive",
         why=f"{_AIM[result.objective.outcome]}{cost}",
@@ -89,20 +95,20 @@ def mitigation_advice(result: Mitigation) -> ShipAdvice:
     )
 
 
+def _surest_loser(result: Mitigation) -> Accuracy | None:
+    return min(result.effects.losers, key=lambda each: each.change.high or 0.0, default=None)
+
+
 def _most_moved(result: Mitigation) -> Disparity | None:
-    """Give both rates of the surest loss or else gain. A randomised rule has no whole counts."""
-    every = (result.effects.overall, *result.effects.groups)
-    clear = [each for each in every if (each.change.low or 0.0) * (each.change.high or 0.0) > 0]
-    if not clear or result.randomised:
+    """Give both rates of the surest loss, else of all rows. A random rule has no whole counts."""
+    each = _surest_loser(result) or result.effects.overall
+    low, high = each.change.low or 0.0, each.change.high or 0.0
+    if low * high <= 0 or result.randomised:
         return None
-    ends = [
-        sorted(abs(end or 0.0) for end in (each.change.low, each.change.high)) for each in clear
-    ]
-    each, (low, high) = max(
-        zip(clear, ends, strict=True), key=lambda pair: ((pair[0].change.value or 0) < 0, pair[1])
-    )
     own, other = (
-        Tally(round((s.value or 0.0) * each.n), each.n) for s in (each.after, each.before)
+        Tally(round((side.value or 0.0) * each.n), each.n) for side in (each.after, each.before)
     )
-    gap = Estimate(abs(each.change.value or 0.0), low, high)
-    return Disparity(group=each.group, own=own, other=other, against=_BEFORE, gap=gap)
+    gap = Estimate(abs(each.change.value or 0.0), *sorted((abs(low), abs(high))))
+    return Disparity(
+        class_=each.class_, group=each.group, own=own, other=other, against=_BEFORE, gap=gap
+    )
