@@ -100,9 +100,10 @@ def decode_photo(payload: bytes, *, at_least: int | None = None, whole: bool = F
 def decode_mask(payload: bytes) -> Bools:
     """Return (height, width) whether each pixel of a mask file belongs to the object."""
     with _decoding(payload) as image:
-        _one_thread.submit(_load_upright, image).result() if _is_huge(image) else _load_upright(
-            image
-        )
+        if _is_huge(image):
+            _one_thread.submit(_load_upright, image).result()
+        else:
+            _load_upright(image)
     if image.mode in ("RGBA", "LA") and np.asarray(image)[..., -1].min() < 128:
         return np.asarray(image)[..., -1] >= 128
     values = np.asarray(image.convert("RGB") if len(image.getbands()) > 1 else image)

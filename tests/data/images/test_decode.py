@@ -201,7 +201,7 @@ assert "PIL" not in str(warnings.filters)
 def test_a_huge_image_comes_out_at_a_quarter_with_its_full_size(picture, monkeypatch, mode, kind):
     payload = saved(Image.fromarray(picture).resize((384, 256)).convert(mode), kind)
     expected = cv2.resize(decode_image(payload), (96, 64), interpolation=cv2.INTER_AREA)
-    monkeypatch.setattr(images, "_HUGE", 90_000)
+    monkeypatch.setattr("ifef.data.images.decode._HUGE", 90_000)
 
     photo = decode_photo(payload)
 
