@@ -94,9 +94,11 @@ def _settled(
     places = range(len(specs))
     if len(model.recipes) == 1:
         return [settled(at, model, gated=options.gated) for at in places]
-    tried = ((at, settled(at, model, gated=False)) for at in places)
+    # A label of many classes tells recipes apart on far fewer images than one of two.
+    richest = sorted(places, key=lambda at: -model.classifier.heads[at].count)
+    tried = ((at, settled(at, model, gated=False)) for at in richest)
     clear = next((pair for pair in tried if not pair[1].doubts), None)
-    first, found = clear or (0, settled(0, model, gated=options.gated))
+    first, found = clear or (richest[0], settled(richest[0], model, gated=options.gated))
     recipe, source = found.classifier.recipe, found.preprocess_source
     model = replace(model, recipes=[recipe], recipe_source=source)
     return [
