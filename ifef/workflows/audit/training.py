@@ -73,6 +73,9 @@ class TrainingSet:
         audit = evidence.predictions
         columns = [*audit.attributes, *audit.scores]
         dataset = self.dataset
+        if label_column is not None and (first := dataset.spec.label_column):
+            # One head's labels are an attribute for the others.
+            dataset = replace(dataset, attributes={first: dataset.labels, **dataset.attributes})
         if self.images is None or audited is None:
             dataset = _with_own_names(dataset, columns)
         dataset = dataset.spelt_as(columns)
@@ -126,8 +129,6 @@ def _head_labels(dataset: Dataset, name: str) -> Categorical:
         return Categorical.from_values(number_texts(dataset.scores[name]))
     if name in dataset.attributes:
         return dataset.attributes[name]
-    if NameIndex([dataset.spec.label_column or ""]).find(name) is not None:
-        return dataset.labels
     raise InputError(f"The training set in {dataset.location} has no column {name!r}.", "Add it.")
 
 

@@ -14,7 +14,9 @@ from ifef.data.scenes import write_scenes
 from ifef.workflows.audit.gate import gate_audit
 from ifef.workflows.audit.model import audit_model
 from ifef.workflows.audit.table import audit_predictions
+from ifef.workflows.audit.training import TrainingSet
 from tests.audit.causes.planted import planted
+from tests.tables import from_counts
 
 SIZES = {"cat,north": 10, "cat,south": 490, "dog,north": 250, "dog,south": 250}
 
@@ -160,3 +162,15 @@ def test_a_training_table_may_hold_the_attributes_that_ifef_measures(table, tmp_
     report = audit_predictions(table, by="lighting", train_labels=labels)
 
     assert "(10 of 1,000)" in report.brief.cause
+
+
+def test_the_labels_of_one_head_are_an_attribute_for_another(tmp_path):
+    rows = {"c0,s0": 3, "c0,s1": 5, "c1,s0": 7, "c1,s1": 11}
+    labels = training_table(tmp_path / "t.csv", rows, "animal,site")
+    training = TrainingSet.open(None, labels, DataSpec(label_column="site"))
+
+    table = training.join(
+        from_counts(1, np.full((2, 2), 2)), None, tuple, label_column="animal"
+    ).training
+
+    assert np.bincount(2 * table.y_true + table.attributes["site"].codes).tolist() == [3, 5, 7, 11]
