@@ -13,7 +13,7 @@ from PIL import Image
 from ifef.data.attributes.measure import measure_image
 from ifef.data.datasets import open_dataset
 from ifef.data.images.decode import decode_image
-from ifef.data.images.recipes import PRESETS
+from ifef.data.images.presets import PRESETS
 
 READ = "import sys, ifef.data.predictions as tables; tables.read_predictions(sys.argv[1])"
 

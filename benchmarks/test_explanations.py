@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from ifef.core.parallel import available_cores, in_threads, slices
-from ifef.inference.classifier import open_classifier
 from ifef.inference.model.file import load_model
+from ifef.inference.runners.classifier import open_classifier
 from ifef.inference.saliency.explainer import open_explainer
 
 

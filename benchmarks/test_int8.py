@@ -10,8 +10,8 @@ from ifef.data.datasets import open_dataset
 from ifef.inference.builds.converting import converting
 from ifef.inference.builds.folding import fold
 from ifef.inference.builds.quantiser import Quantiser
-from ifef.inference.classifier import open_classifier
 from ifef.inference.model.file import load_model
+from ifef.inference.runners.classifier import open_classifier
 from ifef.inference.runtime.providers import open_session
 from ifef.workflows.deploy import audit_deployment
 from ifef.workflows.scoring import ModelOptions, open_model_on_dataset

@@ -27,7 +27,7 @@ $(GPU_VENV)/.tensorrt: requirements/tensorrt.lock | $(GPU_VENV)/.cuda
 
 test-gpu: install-gpu
 	$(GPU_INSTALL) -c requirements/dev.lock pytest hypothesis
-	$(GPU_VENV)/bin/pytest -m gpu -rs tests/inference/runtime/gpu tests/inference/test_batching.py
+	$(GPU_VENV)/bin/pytest -m gpu -rs tests/inference/runtime/gpu tests/inference/runners/test_batching.py
 
 test-image: install-dev
 	IFEF_IMAGE_ENGINE="$(ENGINE)" IFEF_IMAGE_TARGETS="$(TARGETS)" \

@@ -56,10 +56,10 @@ _HOMES = {
     "apply_postprocessor": "workflows.mitigate.apply",
     "audit_deployment": "workflows.deploy.job",
     "audit_model": "workflows.audit.model",
-    "audit_predictions": "workflows.audit.table",
+    "audit_predictions": "workflows.audit.predictions.job",
     "benchmark_model": "workflows.deploy.bench",
     "bias_weights": "training.data.balance",
-    "build_tagger": "workflows.conditions.words",
+    "build_tagger": "workflows.taggers.words",
     "bwa": "training.data.augment",
     "compare_audits": "workflows.audit.compare",
     "find_associations": "workflows.associations",
@@ -88,8 +88,7 @@ if TYPE_CHECKING:
     from ifef.workflows.audit.gate import gate_audit
     from ifef.workflows.audit.model import audit_model
     from ifef.workflows.audit.notion import measure_notion
-    from ifef.workflows.audit.table import audit_predictions
-    from ifef.workflows.conditions.words import build_tagger
+    from ifef.workflows.audit.predictions.job import audit_predictions
     from ifef.workflows.datasets.inspect import inspect_dataset
     from ifef.workflows.datasets.prepare import prepare_dataset
     from ifef.workflows.datasets.shortlist import shortlist_photos
@@ -99,6 +98,7 @@ if TYPE_CHECKING:
     from ifef.workflows.mitigate.fit import mitigate_audit
     from ifef.workflows.mitigate.refit import refit_model
     from ifef.workflows.rank.job import rank_rows
+    from ifef.workflows.taggers.words import build_tagger
     from ifef.workflows.train.experiment import run_experiment
     from ifef.workflows.train.job import preview_method, train_model
 else:

@@ -19,7 +19,7 @@ from onnx import TensorProto, helper, numpy_helper
 from ifef.core.arrays import Floats, Ints
 from ifef.core.storage.files import write_file
 from ifef.data.images.edits import darken_to
-from ifef.data.images.recipes import PRESETS
+from ifef.data.images.presets import PRESETS
 from ifef.data.scenes import CELLS, CLASSES, DEMO_MODEL, TRAINING_SIZES, draw_scene
 from ifef.inference.model.metadata import ModelMetadata, stamp
 

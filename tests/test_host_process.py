@@ -6,7 +6,8 @@ import sys
 SCRIPT = """
 import csv, gc, locale, logging, os, random, signal, sys, warnings
 # What these do to the process when they are imported is not ifef's doing.
-import cv2, numpy, onnx, onnxruntime, PIL.Image, PIL.ImageFile, pyarrow, scipy.special
+import cv2, numpy, onnx, onnxruntime, PIL.Image, PIL.ImageFile, pyarrow, rich.console
+import scipy.special
 
 def state():
     return {

@@ -14,18 +14,19 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 
 from ifef.data.datasets import open_dataset
-from ifef.inference.classifier import open_classifier
 
 
 def open_pipeline(model, dataset):
     if find_spec("ifef.inference.pipeline"):
         models, pipeline = "ifef.inference.models", "ifef.inference.pipeline"
+        runner = import_module("ifef.inference.classifier")
         options = {"settings": import_module("ifef.data.attributes").DEFAULT_SETTINGS}
     else:
         models, pipeline = "ifef.inference.model.file", "ifef.inference.scoring.pipeline"
+        runner = import_module("ifef.inference.runners.classifier")
         scoring = import_module("ifef.workflows.scoring")
         options = {"sources": scoring.ModelOptions().sources(dataset)}
-    classifier = open_classifier(import_module(models).load_model(model), provider="cpu")
+    classifier = runner.open_classifier(import_module(models).load_model(model), provider="cpu")
     return import_module(pipeline).Pipeline([classifier], dataset, **options)
 
 

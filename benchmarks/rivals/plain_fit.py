@@ -18,7 +18,7 @@ import psutil
 
 from ifef.core.storage.digests import digest
 from ifef.data.datasets import open_dataset
-from ifef.data.images.recipes import PRESETS
+from ifef.data.images.presets import PRESETS
 from ifef.training.data.augment import BaselineSettings, apply_edit, draw_baseline
 
 SEED, SIZE, BATCH = 42, 224, 64

@@ -133,7 +133,7 @@ def _workflow(given: dict[str, Any]) -> Callable[..., Any]:
         if given["data"] is None:
             raise click.UsageError("A detector's results need --data, which has the annotations.")
     elif given["predictions"] is not None:
-        from ifef.workflows.audit.table import audit_predictions
+        from ifef.workflows.audit.predictions.job import audit_predictions
 
         return audit_predictions
     if given["model"] is None or given["data"] is None:

@@ -30,7 +30,7 @@ def tagger(phrases: tuple[str, ...], out: Path, weights: Path | None) -> None:
     from ifef.cli.console import show
     from ifef.core.formatting import listing
     from ifef.report.terminal.parts import Screen, Unwrapped, line
-    from ifef.workflows.conditions.words import build_tagger
+    from ifef.workflows.taggers.words import build_tagger
 
     attribute = shlex.quote(f"{out.stem}={out}")
     show(

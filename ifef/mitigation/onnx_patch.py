@@ -7,11 +7,11 @@ import numpy as np
 
 from ifef.core.arrays import one_hot
 from ifef.core.errors import InputError
-from ifef.inference.classifier import Classifier
 from ifef.inference.graphs.appender import GraphAppender
 from ifef.inference.graphs.extractor import FeatureExtractor
 from ifef.inference.graphs.graph import FLOAT
-from ifef.inference.runner import Runner
+from ifef.inference.runners.classifier import Classifier
+from ifef.inference.runners.runner import Runner
 from ifef.mitigation.problem import Patchable
 
 if TYPE_CHECKING:

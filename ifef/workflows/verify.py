@@ -14,13 +14,13 @@ from ifef.core.arrays import Floats, Pixels
 from ifef.core.errors import IfefError, cause_of
 from ifef.core.parallel import available_cores, in_threads
 from ifef.core.progress import track
+from ifef.data.attributes.built_in import attribute_sources
 from ifef.data.attributes.measure import DEFAULT_SETTINGS
-from ifef.data.attributes.sources import attribute_sources
 from ifef.data.datasets import Dataset, open_dataset
 from ifef.data.scenes import DEMO_MODEL, write_scenes
 from ifef.inference.builds.variants import VariantSpec
-from ifef.inference.classifier import Classifier, open_classifier
 from ifef.inference.model.file import load_model
+from ifef.inference.runners.classifier import Classifier, open_classifier
 from ifef.inference.runtime.installation import Check, Installation
 from ifef.inference.runtime.sessions import RUNS_IN_FLIGHT
 from ifef.inference.saliency.explainer import open_explainer

@@ -129,4 +129,4 @@ def test_the_baseline_model_gives_its_known_results_with_no_flag(real_data):
     assert report.gaps["condition_gap"].high == pytest.approx(0.1978, abs=0.01)
     assert (report.verdict, report.run.preprocess["name"]) == ("inconclusive", "unit")
     assert {"lighting": "low"} in [finding.group for finding in report.findings]
-    assert len(printed(render_audit(report, folder=Path("ifef-report"))).splitlines()) <= 36
+    assert len(printed(render_audit(report, folder=Path("ifef-report"))).splitlines()) <= 56

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ifef.data.scenes import CELLS, CLASSES, DEMO_MODEL, WEAK_CELL, draw_scene, write_scenes
-from ifef.inference.classifier import open_classifier
 from ifef.inference.model.file import load_model
+from ifef.inference.runners.classifier import open_classifier
 
 
 def measure(rgb):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ifef.inference.classifier import open_classifier
 from ifef.inference.model.file import load_model
+from ifef.inference.runners.classifier import open_classifier
 from ifef.inference.timing import speed
 from ifef.inference.timing.rounds import Timed, summarise, time_in_turns
 

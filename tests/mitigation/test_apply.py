@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 from ifef.core.errors import InputError
-from ifef.workflows.audit.table import audit_predictions
+from ifef.workflows.audit.predictions.job import audit_predictions
 from ifef.workflows.mitigate.apply import apply_postprocessor
 from ifef.workflows.mitigate.fit import mitigate_audit
 

@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 
 from ifef.core.errors import InputError, UnavailableError
-from ifef.data.images.recipes import PRESETS
+from ifef.data.images.presets import PRESETS
 from ifef.inference.graphs import dinov2
 from ifef.inference.graphs.late_features import late_features
 from ifef.inference.model.file import load_model

@@ -19,7 +19,7 @@ from ifef.data.predictions import read_predictions
 from ifef.mitigation.methods import groupfair
 from ifef.mitigation.methods.registry import METHODS
 from ifef.mitigation.postprocessor import read_postprocessor
-from ifef.workflows.audit.table import audit_predictions
+from ifef.workflows.audit.predictions.job import audit_predictions
 from ifef.workflows.audit_folder import write_audit
 from ifef.workflows.mitigate.apply import apply_postprocessor
 from ifef.workflows.mitigate.fit import fit_postprocessor, mitigate_audit

@@ -8,9 +8,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from ifef.inference.classifier import open_classifier
 from ifef.inference.graphs.features import FEATURES, pool_features
 from ifef.inference.model.file import load_model
+from ifef.inference.runners.classifier import open_classifier
 from ifef.mitigation.methods.josec import ProjectedHead
 from ifef.mitigation.methods.last_layer import LogitShift
 from ifef.mitigation.methods.multifair import LinearMap

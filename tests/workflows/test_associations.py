@@ -7,7 +7,7 @@ from PIL import Image
 from ifef.core.errors import InputError
 from ifef.data.tables import write_csv
 from ifef.workflows.associations import find_associations
-from ifef.workflows.audit.table import audit_predictions
+from ifef.workflows.audit.predictions.job import audit_predictions
 from ifef.workflows.audit_folder import load_evidence
 
 

@@ -15,7 +15,7 @@ from ifef.core.storage.records import to_plain
 from ifef.data.tables import write_csv
 from ifef.workflows.audit.gate import gate_audit
 from ifef.workflows.audit.model import audit_model
-from ifef.workflows.audit.table import audit_predictions
+from ifef.workflows.audit.predictions.job import audit_predictions
 from ifef.workflows.audit_folder import load_evidence, write_audit
 from tests.tables import from_counts
 

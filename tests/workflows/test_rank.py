@@ -6,7 +6,7 @@ import pytest
 
 from ifef.core.errors import InputError
 from ifef.data.tables import write_csv
-from ifef.workflows.audit.table import audit_predictions
+from ifef.workflows.audit.predictions.job import audit_predictions
 from ifef.workflows.rank.job import rank_rows
 
 GRAPH = 'format = 1\n{}\n[parents]\nhours = ["site"]\nScore = ["site", "Hours"]\n'

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ifef import apply_postprocessor, gate_audit
-from ifef.data.images.recipes import PRESETS, load_recipe
+from ifef.data.images.presets import PRESETS, load_recipe
 from ifef.inference.model.metadata import parse_metadata
 from ifef.workflows.audit_folder import load_evidence
 

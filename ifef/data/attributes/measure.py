@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +26,7 @@ from ifef.data.attributes.levels import (
     SCORE_OF,
     cut_scores,
 )
-
-if TYPE_CHECKING:
-    from ifef.data.attributes.sources import AttributeSource
+from ifef.data.attributes.source import AttributeSource
 
 __all__ = [
     "DEFAULT_BY",
@@ -57,7 +55,7 @@ class AttributeSettings:
     canny: tuple[float, float] = (50.0, 150.0)
     functions: Mapping[str, Callable[[Pixels], float]] = field(default_factory=dict, hash=False)
     """By name. Each gets the upright RGB image, from several threads, and returns a number."""
-    taggers: Mapping[str, "AttributeSource"] = field(default_factory=dict, hash=False)
+    taggers: Mapping[str, AttributeSource] = field(default_factory=dict, hash=False)
     """Models that each give the attribute of that name."""
 
     def __post_init__(self) -> None:

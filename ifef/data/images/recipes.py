@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from pathlib import Path
 from types import GenericAlias
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -17,7 +16,6 @@ from ifef.core.formatting import listing, suggestion
 from ifef.core.storage.records import check_format, to_plain
 from ifef.data.images.resize import FILTERS, scale
 from ifef.data.limits import MAX_INPUT_SIDE
-from ifef.data.text import parse_json, read_text
 
 FORMAT = 2
 """Written only for a recipe that format 1 cannot hold."""
@@ -31,7 +29,8 @@ _NEWER_GEOMETRIES = ("letterbox", "pad-corner")
 class Recipe:
     """A resize, then ``(pixel * scale - mean) / std``, then the channel order.
 
-    >>> PRESETS["tf"].normalise(np.array([[[0, 51, 255]]], dtype=np.uint8)).tolist()[0][0][::2]
+    >>> centred = Recipe(mean=(0.5,) * 3, std=(0.5,) * 3)
+    >>> centred.normalise(np.array([[[0, 51, 255]]], dtype=np.uint8)).tolist()[0][0][::2]
     [-1.0, 1.0]
     """
 
@@ -101,8 +100,8 @@ class Recipe:
     def swapped(self) -> "Recipe":
         """Return the same recipe in the other channel order.
 
-        >>> PRESETS["unit"].swapped().name, PRESETS["caffe"].swapped().swapped().name
-        ('unit-bgr', 'caffe')
+        >>> Recipe(name="unit").swapped().name, Recipe(name="unit").swapped().swapped().name
+        ('unit-bgr', 'unit')
         """
         order = self.channel_order[::-1]
         name = self.name.removesuffix(f"-{self.channel_order}")
@@ -243,65 +242,3 @@ def _rules() -> dict[str, tuple[Any, str]]:
         "channel_order": choice("rgb", "bgr"),
         "size": (several(side, 2) | None, f"[height, width], up to {MAX_INPUT_SIDE}"),
     }
-
-
-PRESETS: Mapping[str, Recipe] = {
-    recipe.name: recipe
-    for recipe in (
-        Recipe(name="unit"),
-        Recipe(
-            name="imagenet",
-            geometry="crop",
-            crop_fraction=0.875,
-            mean=(0.485, 0.456, 0.406),
-            std=(0.229, 0.224, 0.225),
-        ),
-        Recipe(name="tf", mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5)),
-        Recipe(
-            name="caffe",
-            geometry="crop",
-            crop_fraction=0.875,
-            scale=1.0,
-            mean=(123.68, 116.779, 103.939),
-            channel_order="bgr",
-        ),
-        Recipe(name="raw", scale=1.0),
-    )
-}
-
-
-def other_geometry(recipe: Recipe) -> Recipe:
-    """Return a recipe that stretches as one that crops the centre, and the reverse.
-
-    >>> other_geometry(PRESETS["imagenet"].swapped()).name
-    'imagenet-stretch-bgr'
-    """
-    geometry, fraction = ("crop", 0.875) if recipe.geometry == "stretch" else ("stretch", 1.0)
-    preset, *words = recipe.name.split("-")
-    words = words[1:] if recipe.geometry in words else [geometry, *words]
-    return replace(
-        recipe, name="-".join([preset, *words]), geometry=geometry, crop_fraction=fraction
-    )
-
-
-def named_recipes() -> dict[str, Recipe]:
-    """Return the presets, each also in the other geometry and the other channel order."""
-    recipes = [*PRESETS.values(), *map(other_geometry, PRESETS.values())]
-    return {each.name: each for recipe in recipes for each in (recipe, recipe.swapped())}
-
-
-def load_recipe(name_or_path: str | Path | Recipe) -> Recipe:
-    """Return a preset, a variant of one such as ``unit-crop-bgr``, or a file's recipe."""
-    if isinstance(name_or_path, Recipe):
-        return name_or_path
-    named = named_recipes()
-    name = str(name_or_path).strip().lower()
-    if isinstance(name_or_path, str) and name in named:
-        return named[name]
-    if name.replace("-", "").isalnum() and len(name) < 64 and not Path(name_or_path).exists():
-        raise InputError(
-            f"There is no recipe or file named {str(name_or_path)!r}.{suggestion(name, named)}",
-            f"Give --preprocess one of {listing(PRESETS)}, or the path of a preprocess.json.",
-        )
-    plain = parse_json(read_text(name_or_path), source=name_or_path)
-    return Recipe.from_plain(plain, source=name_or_path)

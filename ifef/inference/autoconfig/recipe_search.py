@@ -12,7 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ifef.core.arrays import Ints
-from ifef.data.images.recipes import PRESETS, Recipe, other_geometry
+from ifef.data.images.presets import PRESETS, other_geometry
+from ifef.data.images.recipes import Recipe
 from ifef.inference.autoconfig import imagenet
 from ifef.inference.autoconfig.class_order import Matching
 from ifef.inference.autoconfig.trials import Sample, Trial

@@ -11,12 +11,12 @@ from ifef.core.arrays import Bools, Floats, Ints, Pixels, ranks_within
 from ifef.core.evidence.predictions import predicted_classes
 from ifef.core.progress import Advance
 from ifef.core.storage.cache import Cache
-from ifef.data.attributes.sources import AttributeSource
+from ifef.data.attributes.source import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.images.recipes import Recipe
 from ifef.inference.autoconfig.class_order import Matching
 from ifef.inference.autoconfig.sanity import Reordering, Skill, find_reordering, measure_skill
-from ifef.inference.classifier import Classifier, merge_outputs
+from ifef.inference.runners.classifier import Classifier, merge_outputs
 from ifef.inference.scoring.pipeline import Pipeline, gather
 
 LARGEST_SAMPLE = 4096

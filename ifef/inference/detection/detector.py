@@ -13,8 +13,8 @@ from ifef.core.arrays import Floats, Ints
 from ifef.core.errors import InputError
 from ifef.core.evidence.detections import Detected
 from ifef.core.evidence.options import RunOptions
-from ifef.data.images.recipes import PRESETS, Recipe
-from ifef.inference.batching import batched, noise_image, open_plain
+from ifef.data.images.presets import PRESETS
+from ifef.data.images.recipes import Recipe
 from ifef.inference.detection.layouts import FIELDS, MOST_BOXES, Layout, unpack
 from ifef.inference.detection.recipes import RECIPES, sized
 from ifef.inference.detection.recognition import (
@@ -26,7 +26,8 @@ from ifef.inference.detection.recognition import (
     suppresses,
 )
 from ifef.inference.model.file import Model, load_model
-from ifef.inference.runner import Runner
+from ifef.inference.runners.batching import batched, noise_image, open_plain
+from ifef.inference.runners.runner import Runner
 from ifef.inference.runtime.sessions import Session
 
 BOXES = "boxes"

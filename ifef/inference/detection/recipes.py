@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ifef.data.images.recipes import PRESETS, Recipe, load_recipe
+from ifef.data.images.presets import PRESETS, load_recipe
+from ifef.data.images.recipes import Recipe
 from ifef.inference.autoconfig.vendors import declared_recipe
 from ifef.inference.detection.layouts import Layout
 from ifef.inference.model.file import Model

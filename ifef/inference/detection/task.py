@@ -12,7 +12,7 @@ from ifef.data.sources.boxes.annotations import Annotations
 from ifef.inference.detection.attributes import BoxStats, object_columns
 from ifef.inference.detection.detector import BOXES, Detector
 from ifef.inference.detection.naming import ClassMapping
-from ifef.inference.task import Task
+from ifef.inference.runners.task import Task
 from ifef.stats.boxes import match_boxes, object_fates
 
 

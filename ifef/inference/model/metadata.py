@@ -10,7 +10,8 @@ import numpy as np
 
 from ifef.core.errors import InputError
 from ifef.core.storage.records import check_format, from_plain, to_plain
-from ifef.data.images.recipes import PRESETS, Recipe, named_recipes
+from ifef.data.images.presets import PRESETS, named_recipes
+from ifef.data.images.recipes import Recipe
 
 if TYPE_CHECKING:
     from onnx import ModelProto

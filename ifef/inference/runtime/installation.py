@@ -15,6 +15,7 @@ EXTRAS = {
     "train": ("tensorflow", "keras", "h5py", "tf2onnx", "safetensors", "huggingface_hub"),
     "shap": ("shap", "numba"),
     "backbones": ("huggingface_hub", "safetensors"),
+    "words": ("huggingface_hub", "safetensors", "sentencepiece"),
     "s3": ("s3fs",),
     "ray": ("ray", "s3fs"),
     "heif": ("pillow-heif",),

@@ -9,10 +9,10 @@ import numpy as np
 from ifef.core.arrays import Floats, Ints, Pixels
 from ifef.core.errors import IfefError, InputError, describe
 from ifef.core.evidence.measurements import SaliencyMethod
-from ifef.inference.classifier import Classifier, open_classifier
 from ifef.inference.gradients.tracing import modern_graph
 from ifef.inference.graphs.features import FEATURES, Head, head_of
 from ifef.inference.graphs.graph import Graph
+from ifef.inference.runners.classifier import Classifier, open_classifier
 from ifef.inference.saliency.gradient_maps import GradientMaps, SaliencyMaps
 from ifef.inference.saliency.occlusion import occlusion_map
 from ifef.inference.saliency.targets import class_weights, logit_order

@@ -7,10 +7,10 @@ import numpy as np
 
 from ifef.core.arrays import Floats, Ints, Pixels
 from ifef.core.parallel import slices
-from ifef.inference.classifier import Classifier
 from ifef.inference.gradients.network import Backward, Network
 from ifef.inference.graphs.features import logits_of
 from ifef.inference.graphs.graph import Array, Graph
+from ifef.inference.runners.classifier import Classifier
 from ifef.inference.saliency.gradcam import FeatureMap, last_feature_map
 from ifef.inference.saliency.targets import class_weights, logit_order
 

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from ifef.core.arrays import Floats, Pixels
-from ifef.inference.classifier import Classifier
+from ifef.inference.runners.classifier import Classifier
 from ifef.inference.saliency.targets import predict_views
 
 _GRID = 8

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ifef.core.arrays import Floats, Ints, Pixels
-from ifef.inference.classifier import Classifier
 from ifef.inference.graphs.graph import Graph
+from ifef.inference.runners.classifier import Classifier
 
 
 def predict_views(classifier: Classifier, views: Pixels) -> Floats:

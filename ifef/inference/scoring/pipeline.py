@@ -23,15 +23,15 @@ from ifef.core.progress import Advance, track
 from ifef.core.storage.cache import Cache, cache_key, open_cache
 from ifef.core.storage.digests import source_digest
 from ifef.data.attributes.image_stats import VIEW
-from ifef.data.attributes.sources import AttributeSource
+from ifef.data.attributes.source import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.datasets.locations import is_url
 from ifef.inference.machine import hardware, versions
-from ifef.inference.runner import Runner
+from ifef.inference.runners.runner import Runner
+from ifef.inference.runners.tagger import Tagger
 from ifef.inference.runtime.sessions import RUNS_IN_FLIGHT
 from ifef.inference.scoring.decoders import Decoders
 from ifef.inference.scoring.preparing import Prepared, Preparer, Scored, Target
-from ifef.inference.tagger import Tagger
 
 __all__ = ["Parts", "Pipeline", "Scored", "gather", "runner_key", "score_dataset"]
 
@@ -140,7 +140,7 @@ class Pipeline:
             infer: Callable[[Prepared], Future[Prepared]] = self._infer_now
             if self._on_gpu:
                 feeder = stack.enter_context(ThreadPoolExecutor(RUNS_IN_FLIGHT, "ifef-feed"))
-                infer = partial(feeder.submit, self._infer)
+                infer = partial(self._infer_on, feeder)
 
             def work(piece: slice) -> Future[Prepared]:
                 images = self._dataset.take(rows[piece])
@@ -167,6 +167,9 @@ class Pipeline:
         for at, tagger, key in self._taggers:
             result.numbers.insert(at, tagger.numbers(outputs[key]))
         return result
+
+    def _infer_on(self, feeder: ThreadPoolExecutor, prepared: Prepared) -> Future[Prepared]:
+        return feeder.submit(self._infer, prepared)
 
     def _infer_now(self, prepared: Prepared) -> Future[Prepared]:
         done: Future[Prepared] = Future()

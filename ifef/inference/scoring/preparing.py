@@ -12,7 +12,7 @@ from ifef.core.parallel import in_threads
 from ifef.core.storage.cache import Cache
 from ifef.core.storage.digests import digest
 from ifef.core.storage.matrices import new_matrix
-from ifef.data.attributes.sources import AttributeSource
+from ifef.data.attributes.source import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.datasets.locations import is_url
 from ifef.data.images.decode import UnreadableImageError, decode_photo

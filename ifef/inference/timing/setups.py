@@ -13,7 +13,7 @@ import numpy as np
 from ifef.core.evidence.evidence import Run
 from ifef.core.progress import track
 from ifef.data.images.decode import decode_image
-from ifef.inference.runner import Runner
+from ifef.inference.runners.runner import Runner
 from ifef.inference.runtime.providers import Session
 from ifef.inference.timing.rounds import Timed, Timing, time_in_turns
 from ifef.inference.timing.speed import open_for_timing

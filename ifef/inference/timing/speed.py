@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ifef.core.evidence.evidence import Evidence
-from ifef.inference.runner import Runner
+from ifef.inference.runners.runner import Runner
 from ifef.inference.runtime.providers import GPU_BATCH, Session, open_session
 from ifef.inference.timing.rounds import Timed, Timing, time_in_turns
 

@@ -14,7 +14,7 @@ from ifef.data.datasets import Dataset
 from ifef.data.datasets.measuring import Measured
 from ifef.data.images.decode import decode_image
 from ifef.data.images.duplicates import group_duplicates
-from ifef.data.images.recipes import PRESETS
+from ifef.data.images.presets import PRESETS
 
 RECIPE = PRESETS["unit"]
 """Every trained model takes this recipe, and does any further scaling itself."""

@@ -8,9 +8,9 @@ from ifef.audit.joint_report import table_to_explain
 from ifef.audit.report import Report
 from ifef.core.evidence.evidence import Tables
 from ifef.data.images.thumbnails import MOST_PICTURES
-from ifef.inference.classifier import Classifier
+from ifef.inference.runners.classifier import Classifier
 from ifef.workflows.arguments import refuse_flags
-from ifef.workflows.audit.criteria import Criteria
+from ifef.workflows.criteria import Criteria
 from ifef.workflows.provenance import with_provenance
 from ifef.workflows.scoring import ModelOptions
 from ifef.workflows.tasks.heads.labels import SeveralLabels

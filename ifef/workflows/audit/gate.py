@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from ifef.audit.report import Report
-from ifef.workflows.audit.criteria import Criteria
 from ifef.workflows.audit_folder import load_tables, write_audit
+from ifef.workflows.criteria import Criteria
 from ifef.workflows.overwriting import refuse_overwriting_baseline
 
 

@@ -12,14 +12,14 @@ from ifef.data.heads.specs import Heads, head_entries
 from ifef.data.heads.thresholds import Thresholds
 from ifef.data.predictions.cuts import split_cuts
 from ifef.workflows.arguments import as_names
-from ifef.workflows.audit.criteria import Criteria
 from ifef.workflows.audit.finishing import explained, open_training, pictured, with_run
+from ifef.workflows.audit.stress import choose_edits, with_stress
 from ifef.workflows.audit_folder import check_audit_folder, write_audit
-from ifef.workflows.conditions.stress import choose_edits, with_stress
-from ifef.workflows.conditions.taggers import Attributes, default_by, with_attributes
+from ifef.workflows.criteria import Criteria
 from ifef.workflows.overwriting import refuse_overwriting_baseline
 from ifef.workflows.provenance import command_line
 from ifef.workflows.scoring import ModelOptions
+from ifef.workflows.taggers.opening import Attributes, default_by, with_attributes
 from ifef.workflows.tasks.kinds import collect, open_subject
 from ifef.workflows.tasks.subject import Request
 from ifef.workflows.tasks.subject import check_groups as check_groups

@@ -17,7 +17,7 @@ from ifef.core.evidence.predictions import NO_PREDICTION, Predictions
 from ifef.core.formatting import counted, listing
 from ifef.core.remarks import Remark
 from ifef.data.attributes.levels import COMPLEX_ABOVE, LOW_LIGHT_BELOW, cut_scores
-from ifef.data.attributes.sources import AttributeSource
+from ifef.data.attributes.source import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.datasets.locations import absolute, parent, tidy
 from ifef.data.datasets.training import open_training_set

@@ -19,15 +19,15 @@ from ifef.core.storage.folders import check_folder, write_folder
 from ifef.core.storage.records import to_json
 from ifef.data.datasets import open_dataset
 from ifef.data.images.decode import UnreadableImageError, decode_image
-from ifef.data.images.recipes import load_recipe
+from ifef.data.images.presets import load_recipe
 from ifef.data.scenes import CLASSES, draw_scene
 from ifef.inference.autoconfig.vendors import declared_recipe
-from ifef.inference.classifier import open_classifier
 from ifef.inference.detection.detector import is_detector, open_detector
 from ifef.inference.detection.recipes import stated_recipe
 from ifef.inference.model.file import Model, load_model
-from ifef.inference.provenance import run_with
-from ifef.inference.runner import Runner
+from ifef.inference.runners.classifier import open_classifier
+from ifef.inference.runners.provenance import run_with
+from ifef.inference.runners.runner import Runner
 from ifef.inference.runtime.providers import resolve_provider
 from ifef.inference.timing.rounds import NOISY
 from ifef.inference.timing.setups import STAGES, Benchmark, Setup, time_setups

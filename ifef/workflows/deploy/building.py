@@ -18,12 +18,12 @@ from ifef.inference.builds.converting import converting, to_fp16
 from ifef.inference.builds.int8 import Quantisation, moved_probability, to_int8
 from ifef.inference.builds.quantiser import Feed
 from ifef.inference.builds.variants import VariantSpec
-from ifef.inference.classifier import Classifier
 from ifef.inference.detection.detector import BOXES, Detector
 from ifef.inference.detection.drift import moved_scores
 from ifef.inference.model.file import load_model
 from ifef.inference.model.metadata import ModelMetadata, stamp
 from ifef.inference.model.precision import stored_precision
+from ifef.inference.runners.classifier import Classifier
 from ifef.inference.runtime.providers import Session
 
 Buildable: TypeAlias = Classifier | Detector

@@ -23,9 +23,9 @@ from ifef.data.heads.thresholds import Thresholds
 from ifef.data.predictions.cuts import split_cuts
 from ifef.inference.builds.int8 import MOST_DRIFT
 from ifef.inference.builds.variants import parse_variants
-from ifef.inference.classifier import Classifier
 from ifef.inference.detection.detector import Detector
 from ifef.inference.model.precision import stored_precision
+from ifef.inference.runners.classifier import Classifier
 from ifef.inference.runtime.providers import LEAST_SHARE, resolve_provider
 from ifef.inference.timing.rounds import NOISY
 from ifef.inference.timing.speed import Speed, measure_speeds

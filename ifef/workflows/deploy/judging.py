@@ -13,8 +13,8 @@ from ifef.core.errors import InputError
 from ifef.core.estimates import Estimate
 from ifef.core.evidence.evidence import Picture, Run, Tables
 from ifef.core.storage.records import to_plain
-from ifef.inference.provenance import run_with
-from ifef.inference.runner import Runner
+from ifef.inference.runners.provenance import run_with
+from ifef.inference.runners.runner import Runner
 from ifef.inference.scoring.pipeline import score_dataset
 from ifef.inference.timing.speed import Speed, record_speed
 from ifef.workflows.deploy.building import Built
@@ -79,8 +79,8 @@ def picture_flips(
     subject: Subject, variants: Sequence[Variant], tables: Sequence[Tables]
 ) -> dict[int, Picture]:
     """Picture the rows that flipped. A detector's show the boxes of the build that lost most."""
-    from ifef.workflows.detection.pictures import draw_pictures
     from ifef.workflows.explain import take_pictures
+    from ifef.workflows.tasks.detection.pictures import draw_pictures
 
     pairs = zip(variants, tables, strict=True)
     worst, own = max(pairs, key=lambda pair: pair[0].comparison.overall.broken)

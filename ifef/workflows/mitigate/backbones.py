@@ -9,13 +9,14 @@ from ifef.core.arrays import Floats, Ints
 from ifef.core.errors import InputError
 from ifef.core.formatting import counted, suggestion
 from ifef.core.remarks import Remark
-from ifef.data.images.recipes import Recipe, load_recipe
+from ifef.data.images.presets import load_recipe
+from ifef.data.images.recipes import Recipe
 from ifef.inference.autoconfig.recipe_search import candidate_recipes
 from ifef.inference.autoconfig.vendors import declared_recipe
-from ifef.inference.feature_runner import FeatureRunner
 from ifef.inference.graphs import dinov2
 from ifef.inference.graphs.late_features import late_features
 from ifef.inference.model.file import Model, load_model
+from ifef.inference.runners.feature_runner import FeatureRunner
 from ifef.inference.scoring.pipeline import score_dataset
 from ifef.workflows.scoring import ModelOnDataset
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from ifef.core.errors import InputError, UnavailableError
 from ifef.data.tables import csv_text
-from ifef.inference.classifier import Classifier
-from ifef.inference.feature_runner import FeatureRunner
 from ifef.inference.graphs.appender import GraphAppender
+from ifef.inference.runners.classifier import Classifier
+from ifef.inference.runners.feature_runner import FeatureRunner
 from ifef.mitigation.onnx_patch import class_probabilities, end_with
 from ifef.mitigation.refit.crossfit import CrossFit
 from ifef.mitigation.refit.head import KernelHead

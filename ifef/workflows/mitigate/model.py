@@ -18,10 +18,10 @@ from ifef.core.progress import log
 from ifef.core.storage.files import write_file
 from ifef.core.storage.folders import check_folder
 from ifef.data.datasets import Dataset
-from ifef.inference.classifier import Classifier, open_classifier
 from ifef.inference.model.file import load_model
 from ifef.inference.model.metadata import ModelMetadata, stamp
-from ifef.inference.runner import Runner
+from ifef.inference.runners.classifier import Classifier, open_classifier
+from ifef.inference.runners.runner import Runner
 from ifef.mitigation.onnx_patch import patched_model
 from ifef.mitigation.postprocessor import PostProcessor
 from ifef.mitigation.problem import Patchable

@@ -17,7 +17,7 @@ from ifef.core.storage.matrices import new_matrix
 from ifef.data.datasets import Dataset
 from ifef.data.datasets.pooling import column_text
 from ifef.data.datasets.training import open_training_set
-from ifef.inference.feature_runner import FeatureRunner
+from ifef.inference.runners.feature_runner import FeatureRunner
 from ifef.inference.scoring.pipeline import score_dataset
 from ifef.mitigation.grouping import UNSEEN, Attribute, groups_of
 from ifef.mitigation.refit.crossfit import FittingRows

@@ -23,7 +23,7 @@ from ifef.core.remarks import Remark
 from ifef.core.storage.folders import Content, write_folder
 from ifef.core.storage.records import to_json
 from ifef.data.names import NameIndex
-from ifef.inference.classifier import Classifier
+from ifef.inference.runners.classifier import Classifier
 from ifef.inference.timing.speed import measure_speeds, record_speed
 from ifef.mitigation.grouping import UNSEEN, Attribute, groups_of
 from ifef.mitigation.refit.crossfit import CrossFit, cross_fit
@@ -31,7 +31,7 @@ from ifef.mitigation.refit.pressure import TARGETS
 from ifef.mitigation.refit.result import Cost, Refit, conclude, losers_of
 from ifef.report.html.mitigation import render_refit_page
 from ifef.workflows.arguments import as_names, refuse_flags
-from ifef.workflows.audit.criteria import Criteria
+from ifef.workflows.criteria import Criteria
 from ifef.workflows.explain import take_pictures
 from ifef.workflows.mitigate import photos
 from ifef.workflows.mitigate.backbones import open_features

@@ -20,18 +20,18 @@ from ifef.data.attributes.measure import (
     attribute_names,
     attribute_warnings,
 )
-from ifef.data.attributes.sources import AttributeSource
+from ifef.data.attributes.source import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.images.duplicates import duplicate_warnings
 from ifef.inference.autoconfig.sanity import find_reordering, measure_skill
-from ifef.inference.provenance import run_with
-from ifef.inference.runner import Runner
+from ifef.inference.runners.provenance import run_with
+from ifef.inference.runners.runner import Runner
 from ifef.inference.runtime.providers import LEAST_SHARE
 from ifef.inference.scoring.pipeline import Scored, score_dataset
-from ifef.workflows.conditions.tagging import with_tags
 from ifef.workflows.provenance import now
 from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions
 from ifef.workflows.scoring.sanity_checks import check_predictions
+from ifef.workflows.taggers.tagging import with_tags
 
 _LARGE_SIDE = 1500
 """From this shorter side on, a photo takes longer to decode and shrink than a small model runs."""

@@ -7,11 +7,12 @@ from pathlib import Path
 from ifef.core.evidence.data_spec import DEFAULT_DATA_SPEC, DataSpec
 from ifef.core.evidence.options import RunOptions
 from ifef.core.storage.cache import Cache
+from ifef.data.attributes.built_in import attribute_sources
 from ifef.data.attributes.measure import DEFAULT_SETTINGS, AttributeSettings
-from ifef.data.attributes.sources import AttributeSource, attribute_sources
+from ifef.data.attributes.source import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.images.recipes import Recipe
-from ifef.inference.classifier import Classifier
+from ifef.inference.runners.classifier import Classifier
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,13 +15,14 @@ from ifef.core.storage.cache import Cache
 from ifef.data.classes.lists import read_classes
 from ifef.data.classes.maps import read_class_map
 from ifef.data.datasets import Dataset, open_dataset
-from ifef.data.images.recipes import Recipe, load_recipe
+from ifef.data.images.presets import load_recipe
+from ifef.data.images.recipes import Recipe
 from ifef.inference.autoconfig.class_order import Matching, Names, find_matchings
 from ifef.inference.autoconfig.recipe_search import candidate_recipes
 from ifef.inference.autoconfig.vendors import declared_names, declared_recipe
-from ifef.inference.classifier import Classifier, open_classifier, unscaled
 from ifef.inference.model.file import Model, load_model
 from ifef.inference.model.precision import saturation_note
+from ifef.inference.runners.classifier import Classifier, open_classifier, unscaled
 from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions
 from ifef.workflows.scoring.sanity_checks import check_search
 from ifef.workflows.scoring.searching import Searched, search_and_check

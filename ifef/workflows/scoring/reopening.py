@@ -12,11 +12,11 @@ from ifef.data.attributes.measure import AttributeSettings
 from ifef.data.datasets import Dataset, open_dataset
 from ifef.data.images.recipes import Recipe
 from ifef.inference.autoconfig.class_order import Matching
-from ifef.inference.classifier import reopen_classifier
 from ifef.inference.model.file import load_model
-from ifef.workflows.conditions.taggers import reopen_taggers
+from ifef.inference.runners.classifier import reopen_classifier
 from ifef.workflows.scoring.model_on_dataset import ModelOnDataset, ModelOptions
 from ifef.workflows.scoring.opening import open_model_on_dataset, relabelled
+from ifef.workflows.taggers.opening import reopen_taggers
 
 
 def reopen(

@@ -8,7 +8,8 @@ from ifef.core.progress import track
 from ifef.core.storage.cache import Cache, cache_key, open_cache
 from ifef.core.storage.digests import source_digest
 from ifef.data.datasets import Dataset
-from ifef.data.images.recipes import Recipe, named_recipes
+from ifef.data.images.presets import named_recipes
+from ifef.data.images.recipes import Recipe
 from ifef.inference.autoconfig.class_order import Matching
 from ifef.inference.autoconfig.normalisation import BetterFit, find_better_fit
 from ifef.inference.autoconfig.recipe_search import (
@@ -19,7 +20,7 @@ from ifef.inference.autoconfig.recipe_search import (
     search,
 )
 from ifef.inference.autoconfig.trials import Sample
-from ifef.inference.classifier import Classifier
+from ifef.inference.runners.classifier import Classifier
 from ifef.workflows.scoring.model_on_dataset import ModelOptions
 
 

@@ -7,7 +7,7 @@ from ifef.audit.report import Report
 from ifef.core.evidence.evidence import Evidence, Picture
 from ifef.core.evidence.measurements import Measurements
 from ifef.data.datasets import Dataset, open_dataset
-from ifef.inference.classifier import Classifier
+from ifef.inference.runners.classifier import Classifier
 from ifef.workflows.scoring import ModelOnDataset, open_model_on_dataset
 from ifef.workflows.scoring.collecting import (
     ScoredImages,

@@ -7,10 +7,10 @@ from dataclasses import replace
 from ifef.core.errors import InputError
 from ifef.data.predictions.cuts import with_cuts
 from ifef.inference.model.endings import endings
-from ifef.workflows.conditions.tagging import with_tags
-from ifef.workflows.detection import open_detector
 from ifef.workflows.scoring.collecting import ScoredImages
+from ifef.workflows.taggers.tagging import with_tags
 from ifef.workflows.tasks.classifier import open_one_classifier
+from ifef.workflows.tasks.detection import open_detector
 from ifef.workflows.tasks.heads.finding import hinting_at_columns
 from ifef.workflows.tasks.heads.labels import open_labels
 from ifef.workflows.tasks.heads.named import open_heads

@@ -19,12 +19,12 @@ from ifef.core.remarks import Remark
 from ifef.data.attributes.levels import LEVELS
 from ifef.data.datasets import Dataset
 from ifef.inference.model.file import Model, load_model
-from ifef.inference.runner import Runner
+from ifef.inference.runners.runner import Runner
 from ifef.workflows.arguments import as_flags, refuse_flags
-from ifef.workflows.audit.criteria import Criteria, cluster_column
-from ifef.workflows.conditions.tagging import check_taggers
+from ifef.workflows.criteria import Criteria, cluster_column
 from ifef.workflows.scoring import ModelOnDataset, ModelOptions
 from ifef.workflows.scoring.collecting import ScoredImages, check_attributes
+from ifef.workflows.taggers.tagging import check_taggers
 
 __all__ = ["Request", "Subject", "Tables", "check_groups"]
 

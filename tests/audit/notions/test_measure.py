@@ -17,7 +17,7 @@ from ifef.core.evidence.columns import Categorical
 from ifef.core.evidence.predictions import NO_PREDICTION, predicted_classes
 from ifef.core.storage.records import to_json
 from ifef.workflows.audit.notion import measure_notion
-from ifef.workflows.audit.table import audit_predictions
+from ifef.workflows.audit.predictions.job import audit_predictions
 from tests.audit.notions.tables import build, lopsided
 from tests.table_t import columns
 

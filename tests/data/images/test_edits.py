@@ -11,7 +11,8 @@ from hypothesis.extra import numpy as npst
 from PIL import Image
 
 from ifef.data.images import edits
-from ifef.data.images.recipes import PRESETS, Recipe
+from ifef.data.images.presets import PRESETS
+from ifef.data.images.recipes import Recipe
 from ifef.data.images.thumbnails import draw_heat, encode_jpeg
 from ifef.data.scenes import draw_scene
 

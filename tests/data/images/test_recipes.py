@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from ifef.core.errors import InputError
-from ifef.data.images.recipes import PRESETS, Recipe, load_recipe
+from ifef.data.images.presets import PRESETS, load_recipe
+from ifef.data.images.recipes import Recipe
 
 
 def noise(height, width):

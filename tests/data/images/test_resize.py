@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from ifef.data.images.recipes import PRESETS
+from ifef.data.images.presets import PRESETS
 from ifef.data.images.resize import scale
 
 sides = st.integers(1, 400)

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from ifef.data.datasets import open_dataset
-from ifef.data.images.recipes import PRESETS
+from ifef.data.images.presets import PRESETS
 from ifef.inference.gradients.checking import check_gradient
 from ifef.inference.gradients.rules import RULES
 from ifef.inference.gradients.tape import NoGradientError

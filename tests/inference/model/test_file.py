@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper
 
 from ifef.core.errors import InputError
-from ifef.data.images.recipes import PRESETS
+from ifef.data.images.presets import PRESETS
 from ifef.inference.model.file import load_model
 from ifef.inference.model.metadata import ModelMetadata, stamp
 from tests.colour_models import TWELVE, tensor, write_model

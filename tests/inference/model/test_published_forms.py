@@ -10,8 +10,8 @@ from onnx.helper import make_node
 from PIL import Image
 
 from ifef.core.errors import InputError
-from ifef.inference.classifier import open_classifier
 from ifef.inference.model.file import load_model
+from ifef.inference.runners.classifier import open_classifier
 from ifef.inference.saliency.explainer import open_explainer
 from ifef.workflows.scoring import collect_evidence, open_model_on_dataset
 from tests.colour_models import (

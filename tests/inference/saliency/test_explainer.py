@@ -7,10 +7,10 @@ import onnx
 import pytest
 from onnx import helper
 
-from ifef.data.images.recipes import PRESETS
-from ifef.inference.classifier import open_classifier
+from ifef.data.images.presets import PRESETS
 from ifef.inference.gradients import network
 from ifef.inference.model.file import load_model
+from ifef.inference.runners.classifier import open_classifier
 from ifef.inference.runtime.batches import Batches
 from ifef.inference.saliency import gradient_maps
 from ifef.inference.saliency.explainer import open_explainer

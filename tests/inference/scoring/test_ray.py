@@ -13,7 +13,7 @@ import pytest
 from ifef.core.errors import InputError, UnavailableError
 from ifef.core.evidence.options import RunOptions
 from ifef.data.datasets import open_dataset
-from ifef.inference.classifier import open_classifier
+from ifef.inference.runners.classifier import open_classifier
 from ifef.inference.scoring import pipeline
 from ifef.inference.scoring.ray.actor import Job, Scorer
 from ifef.inference.scoring.ray.connection import check_address

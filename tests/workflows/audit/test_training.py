@@ -13,7 +13,7 @@ from ifef.core.evidence.data_spec import DataSpec
 from ifef.data.scenes import write_scenes
 from ifef.workflows.audit.gate import gate_audit
 from ifef.workflows.audit.model import audit_model
-from ifef.workflows.audit.table import audit_predictions
+from ifef.workflows.audit.predictions.job import audit_predictions
 from ifef.workflows.audit.training import TrainingSet
 from tests.audit.causes.planted import planted
 from tests.tables import from_counts

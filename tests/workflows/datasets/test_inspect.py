@@ -9,7 +9,7 @@ from ifef.audit.shortlist import choose_photos
 from ifef.core.errors import InputError
 from ifef.data.scenes import write_scenes
 from ifef.workflows.audit.model import audit_model
-from ifef.workflows.audit.table import audit_predictions
+from ifef.workflows.audit.predictions.job import audit_predictions
 from ifef.workflows.datasets.inspect import inspect_dataset
 from ifef.workflows.datasets.shortlist import shortlist_photos
 from tests.photos import photo, put

@@ -19,8 +19,8 @@ from ifef.core.evidence.predictions import NO_PREDICTION
 from ifef.core.storage import matrices
 from ifef.core.storage.digests import digest
 from ifef.data.attributes.measure import AttributeSettings
-from ifef.inference.classifier import Classifier
 from ifef.inference.model.metadata import ModelMetadata, stamp
+from ifef.inference.runners.classifier import Classifier
 from ifef.inference.scoring import pipeline, preparing
 from ifef.workflows.scoring import collect_evidence, open_model_on_dataset
 from tests.colour_models import COLOURS, TWELVE, expected, write_model, write_patches
@@ -329,7 +329,7 @@ def test_large_results_lie_on_disk_and_are_the_same(model, data, monkeypatch):
     (data / "blue/0020.png").write_bytes(b"")
     held = audit(model, data, embeddings=True).predictions
     monkeypatch.setattr(matrices, "_MOST_BYTES_IN_MEMORY", 100)
-    monkeypatch.setattr("ifef.inference.classifier._VALUES_AT_ONCE", 50)
+    monkeypatch.setattr("ifef.inference.runners.classifier._VALUES_AT_ONCE", 50)
 
     spilt = audit(model, data, embeddings=True).predictions
 

@@ -13,13 +13,13 @@ from ifef.core.errors import InputError
 from ifef.core.evidence.options import RunOptions
 from ifef.core.progress import track
 from ifef.core.storage.cache import open_cache
-from ifef.data.attributes.sources import AttributeSource
+from ifef.data.attributes.source import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.datasets.locations import is_url
 from ifef.data.limits import configure_pillow
 from ifef.inference.machine import hardware, versions
 from ifef.inference.model.file import Model, load_model
-from ifef.inference.runner import Runner
+from ifef.inference.runners.runner import Runner
 from ifef.inference.scoring.decoders import Decoders
 from ifef.inference.scoring.pipeline import Pipeline, Scored, gather
 

@@ -14,10 +14,10 @@ from ifef.core.errors import IfefError, UnavailableError
 from ifef.core.evidence.options import RunOptions
 from ifef.core.parallel import slices
 from ifef.core.progress import log, track
-from ifef.data.attributes.sources import AttributeSource
+from ifef.data.attributes.source import AttributeSource
 from ifef.data.datasets import Dataset
 from ifef.data.datasets.locations import is_url
-from ifef.inference.runner import Runner
+from ifef.inference.runners.runner import Runner
 from ifef.inference.scoring.pipeline import Parts, Scored, gather
 from ifef.inference.scoring.ray.actor import Job, Scorer
 from ifef.inference.scoring.ray.connection import HOME_VARIABLES, LOCAL, connected

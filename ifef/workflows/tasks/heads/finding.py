@@ -15,7 +15,7 @@ from ifef.data.heads import label_sets
 from ifef.data.heads.label_sets import LIST_COLUMNS, LabelSets
 from ifef.data.names import NameIndex
 from ifef.inference.autoconfig.class_order import Names
-from ifef.inference.classifier import Classifier
+from ifef.inference.runners.classifier import Classifier
 from ifef.workflows.scoring.opening import stated_names
 from ifef.workflows.tasks.subject import Request
 

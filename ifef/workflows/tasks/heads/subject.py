@@ -17,7 +17,7 @@ from ifef.core.remarks import Remark
 from ifef.data.attributes.levels import DEFAULT_BY
 from ifef.data.datasets import Dataset
 from ifef.data.names import NameIndex
-from ifef.inference.classifier import Classifier
+from ifef.inference.runners.classifier import Classifier
 from ifef.workflows.scoring import ModelOnDataset
 from ifef.workflows.scoring.collecting import (
     ScoredImages,

@@ -1,6 +1,6 @@
 """The CPU in a GPU's place. It shows the GPU route's own logic, and nothing about CUDA."""
 
-from ifef.inference import batching
+from ifef.inference.runners import batching
 from ifef.inference.runtime import providers
 from ifef.inference.runtime.gpu import sessions
 from ifef.inference.runtime.sessions import RUNTIME_NAMES

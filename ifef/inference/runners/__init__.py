@@ -1,0 +1,1 @@
+"""A loaded model with its recipe, which the pipeline runs on each image."""

@@ -1,0 +1,1 @@
+"""Attributes that a second model gives to each photo."""
