@@ -1,4 +1,4 @@
-# The long runs behind docs/results.md. Each resumes, and writes a folder under RESULTS.
+# The long runs behind docs/evidence.md. Each resumes, and writes a folder under RESULTS.
 #
 #   make reproduce                        the whole paper on Open Images; needs a network
 #   make experiment DATA=dir WEIGHTS=file the same protocol on a folder of your own
@@ -30,7 +30,7 @@ readings: install-dev
 		--methods baseline,bwa,bwa:noise_as_variance=true,bwa:noise=0.02
 	$(ON_DATA) $(READING) --out "$(RESULTS)/fine-tuned" --methods baseline,bwa --fine-tune 1
 
-# The league table of docs/mitigation.md, by five-fold cross-validation over train and val.
+# Every training method, by five-fold cross-validation over train and val.
 LEAGUE_SEEDS ?= 42
 LEAGUE = baseline,bwa,bwa-cell,bwa-adaptive,reweight,group-dro,last-layer,differential,infofair
 LEAGUE := $(LEAGUE),sufficiency,game,groupfair,chi-square-dro,arl,blind-pareto

@@ -168,7 +168,7 @@ def test_a_faulty_function_is_named(functions, message):
 
 
 def assert_alike(large, small):
-    """The tolerances that docs/datasets.md states."""
+    """A photo and a smaller copy of it get nearly the same scores."""
     large, small = measure_image(large), measure_image(small)
     assert small["brightness"] == pytest.approx(large["brightness"], abs=1)
     assert small["edge_density"] == pytest.approx(large["edge_density"], abs=0.015)
