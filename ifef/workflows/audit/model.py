@@ -132,5 +132,7 @@ def audit_model(
     if out is not None:
         if images:
             tables = pictured(tables, subject, report, overlays=explain)
+        # The pages are then rendered in the memory that the model had.
+        del subject, scored, with_training
         write_audit(Path(out), tables, report, gated=gated)
     return report
