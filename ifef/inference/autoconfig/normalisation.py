@@ -6,6 +6,7 @@ higher likelihood, which any overconfident model gains from a lower contrast.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,11 @@ _PART = 256
 _SCREENED, _WRONG, _CORRECT = 8, 16, 32
 _MOVES = ((0.16, 1.0), (-0.16, 1.0), (0.0, 1.6), (0.0, 1 / 1.6))
 """Each is a shift of the mean, as a share of the pixels' range, and a factor on the deviation."""
+_DIAGONALS = tuple((shift, factor) for shift in (0.16, -0.16) for factor in (1.6, 1 / 1.6))
+"""A wrong mean and a wrong deviation partly cancel, so the way out may change both."""
+_FAR = tuple((mean, std) for mean in (0.1, 0.3, 0.5, 0.7) for std in (0.12, 0.25))
+"""Means and deviations, as shares of the pixels' range, for when the winner is a poor start."""
+_MANY_ERRORS = 0.2
 _MOST_STEPS, _LEAST_STEP = 12, 0.25
 _P = 1e-3
 
@@ -69,7 +75,10 @@ def _fit(sample: Sample, base: Trial) -> Recipe | None:
     def likelihood(trial: Trial) -> float:
         return float(weights @ trial.log_likelihoods)
 
-    probes = [_own_statistics(sample, base), *_neighbours(base.recipe, 1.0)]
+    probes = [_own_statistics(sample, base), *_neighbours(base.recipe, 1.0, _MOVES)]
+    if errors > _MANY_ERRORS:
+        span = np.full(3, 255 * base.recipe.scale)
+        probes += [_with(base.recipe, mean * span, std * span) for mean, std in _FAR]
     for some in (wrong[:_SCREENED], wrong):
         probes = [trial.recipe for trial in tried(probes, some) if trial.accuracy > 1 / 3]
     promising = [trial for trial in tried(probes, rows) if weights @ ~trial.correct < 0.7 * errors]
@@ -77,7 +86,8 @@ def _fit(sample: Sample, base: Trial) -> Recipe | None:
         return None
     best, step = max(promising, key=likelihood), 1.0
     for _ in range(_MOST_STEPS):
-        nearby = max(tried(_neighbours(best.recipe, step), rows), key=likelihood)
+        around = _neighbours(best.recipe, step, _MOVES + _DIAGONALS)
+        nearby = max(tried(around, rows), key=likelihood)
         if likelihood(nearby) > likelihood(best):
             best = nearby
         elif (step := step / 2) < _LEAST_STEP:
@@ -85,14 +95,14 @@ def _fit(sample: Sample, base: Trial) -> Recipe | None:
     return best.recipe
 
 
-def _neighbours(recipe: Recipe, step: float) -> list[Recipe]:
+def _neighbours(recipe: Recipe, step: float, moves: Sequence[tuple[float, float]]) -> list[Recipe]:
     return [
         _with(
             recipe,
             np.array(recipe.mean) + step * shift * 255 * recipe.scale,
             np.array(recipe.std) * factor**step,
         )
-        for shift, factor in _MOVES
+        for shift, factor in moves
     ]
 
 
