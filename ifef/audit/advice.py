@@ -166,7 +166,7 @@ def next_steps(
         return mend or [Step(Remark("See the rule that failed, and the groups that it names."))]
     settle = [Step(each) for each in _settle(evidence, counts, judgement)]
     # A weakness that holds the gate is real already, and more images would only size it.
-    known = lead and decision.affected and not decision.affected.cut
+    known = (lead or can_refit(evidence)) and decision.affected and not decision.affected.cut
     return [*mend, *settle] if known else [*settle, *mend]
 
 

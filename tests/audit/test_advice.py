@@ -32,6 +32,15 @@ def test_an_inconclusive_audit_lists_the_cells_to_add_to_the_cheapest_first():
     assert report.decision.rules[0].more_images == sum(more)
 
 
+def test_a_hold_on_a_proven_weakness_leads_with_the_refit():
+    evidence = replace(from_counts([[65, 90, 90, 90], [90] * 4], 100), run=Run(model="m.onnx"))
+
+    report = build_report(evidence, notions=(), search=False)
+
+    assert (report.brief.action, report.brief.command) == ("hold", "ifef mitigate AUDIT_DIR")
+    assert "more labelled images" in report.next_steps[1]
+
+
 def test_a_pass_suggests_keeping_a_baseline():
     assert "--baseline" in steps(np.full((2, 4), 450), 500)
 
