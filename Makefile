@@ -13,7 +13,9 @@ demo: install
 	$(BIN)/ifef demo
 
 # Two workers already fill two cores, and BLAS threads beyond those only spin.
+# Tests start ifef in many processes, which might otherwise each compile it.
 test: install-dev
+	$(BIN)/python -m compileall -q ifef
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -q
 
 # The tests again, on the oldest version of each dependency that pyproject.toml allows.

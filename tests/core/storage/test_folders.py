@@ -18,10 +18,12 @@ NEW = {"a": "new", "b": "new", "c": "new"}
 
 # Signals itself just before its nth change to the file system.
 WRITER = f"""
-import os, sys, filelock
+import os, signal, sys, filelock
 from pathlib import Path
 from ifef.core.storage.folders import write_folder
 
+# A shell starts its background jobs with SIGINT ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 left, number = int(sys.argv[2]), int(sys.argv[3])
 
 def strike(event, arguments):
