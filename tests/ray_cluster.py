@@ -3,6 +3,7 @@
 ``python -m tests.ray_cluster`` holds the cluster, which runs until its input is closed.
 """
 
+import inspect
 import os
 import socket
 import subprocess
@@ -134,7 +135,9 @@ def two_nodes(env):
 if __name__ == "__main__":
     from ray.cluster_utils import Cluster
 
-    cluster = Cluster(enable_token_auth=False)
+    # Older releases have no tokens to turn off.
+    has_tokens = "enable_token_auth" in inspect.signature(Cluster).parameters
+    cluster = Cluster(**({"enable_token_auth": False} if has_tokens else {}))
     for name in ("head", "worker"):
         os.environ["NODE"] = name
         node = cluster.add_node(num_cpus=1, include_dashboard=False)
